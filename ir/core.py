@@ -1,0 +1,260 @@
+"""Values, ops, blocks and functions.
+
+Every region is one block, and a block's terminator is just its list of `results`. Constants belong to no block, so
+they dominate everything. There are no use lists: a pass that needs uses collects them in one walk.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tinyad.ir.location import UNKNOWN, Location
+from tinyad.ir.types import MemRefType, ScalarType, Type, i1, i64
+
+if TYPE_CHECKING:
+    from tinyad.ir.definition import OpDef
+    from tinyad.ir.linear import Linear
+
+_serials = itertools.count(1)
+
+
+class Value:
+    """The result of an op, or the argument of a block."""
+
+    __slots__ = ("form", "interval", "owner", "serial", "type")
+
+    def __init__(self, type: Type, owner: Op | Block | None = None) -> None:
+        self.type = type
+        self.owner = owner
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Forgets what `ir.linear` derived from the definition, and orders this value after all others."""
+        self.serial = next(_serials)
+        self.form: Linear | None = None
+        self.interval: tuple[int, int] | None = None
+
+    @property
+    def op(self) -> Op | None:
+        return self.owner if isinstance(self.owner, Op) else None
+
+    @property
+    def block(self) -> Block | None:
+        return self.owner.block if isinstance(self.owner, Op) else self.owner
+
+    @property
+    def memref(self) -> MemRefType:
+        assert isinstance(self.type, MemRefType), self.type
+        return self.type
+
+    @property
+    def scalar(self) -> ScalarType:
+        assert isinstance(self.type, ScalarType), self.type
+        return self.type
+
+    @property
+    def is_memref(self) -> bool:
+        return isinstance(self.type, MemRefType)
+
+    def defined_by(self, kind: OpDef) -> Op | None:
+        return self.owner if isinstance(self.owner, Op) and self.owner.kind is kind else None
+
+    def __repr__(self) -> str:
+        return f"%{self.serial}: {self.type}"
+
+
+class Constant(Value):
+    """Make one with `constant`, so that equal constants are the same value."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any, type: ScalarType) -> None:
+        super().__init__(type)
+        self.value = value
+
+    def __repr__(self) -> str:
+        return f"{self.value!r}: {self.type}"
+
+
+_constants: dict[tuple[object, ScalarType], Constant] = {}
+
+
+def constant(value: Any, type: ScalarType = i64) -> Constant:
+    if type.is_float:
+        with np.errstate(over="ignore"):
+            value = float(type.dtype.type(value))
+    else:
+        value = bool(value) if type is i1 else int(value)
+    key = (value.hex() if type.is_float else value, type)  # tells -0.0 from 0.0, and NaN equals itself
+    return _constants.get(key) or _constants.setdefault(key, Constant(value, type))
+
+
+ZERO, ONE = constant(0), constant(1)
+FALSE, TRUE = constant(False, i1), constant(True, i1)
+
+
+class Op:
+    __slots__ = ("attrs", "block", "kind", "location", "operands", "regions", "results")
+
+    def __init__(
+        self,
+        kind: OpDef,
+        operands: Iterable[Value] = (),
+        result_types: Iterable[Type] = (),
+        attrs: Mapping[str, Any] | None = None,
+        regions: Iterable[Block] = (),
+        location: Location = UNKNOWN,
+    ) -> None:
+        self.kind = kind
+        self.operands = list(operands)
+        self.results = [Value(type, self) for type in result_types]
+        self.attrs = dict(attrs) if attrs else {}
+        self.regions = list(regions)
+        self.location = location
+        self.block: Block | None = None
+        for region in self.regions:
+            region.owner = self
+
+    @property
+    def result(self) -> Value:
+        (only,) = self.results
+        return only
+
+    @property
+    def body(self) -> Block:
+        """The region that a loop repeats, or the only region."""
+        return self.regions[-1]
+
+    @property
+    def parent(self) -> Op | None:
+        return self.block.owner if self.block else None
+
+    def ancestors(self) -> Iterator[Op]:
+        """The region ops around this one, innermost first."""
+        op = self.parent
+        while op is not None:
+            yield op
+            op = op.parent
+
+    def walk(self) -> list[Op]:
+        """This op and all that it holds, in program order."""
+        return walk([self])
+
+    def defines(self, value: Value) -> bool:
+        """Whether `value` is defined somewhere inside this op's regions."""
+        block = value.block
+        while block is not None and block.owner is not None:
+            if block.owner is self:
+                return True
+            block = block.owner.block
+        return False
+
+    def __repr__(self) -> str:
+        return f"<{self.kind.name} {self.operands} -> {self.results}>"
+
+
+class Block:
+    __slots__ = ("args", "ops", "owner", "results")
+
+    def __init__(self, arg_types: Iterable[Type] = ()) -> None:
+        self.args = [Value(type, self) for type in arg_types]
+        self.ops: list[Op] = []
+        self.results: list[Value] = []
+        self.owner: Op | None = None
+
+    def add_argument(self, type: Type) -> Value:
+        self.args.append(Value(type, self))
+        return self.args[-1]
+
+    def set_ops(self, ops: Iterable[Op]) -> None:
+        self.ops = list(ops)
+        for op in self.ops:
+            op.block = self
+
+    def walk(self) -> list[Op]:
+        return walk(self.ops)
+
+    def blocks(self) -> list[Block]:
+        """This block and all below it, outer before inner."""
+        return [self, *(region for op in self.walk() for region in op.regions)]
+
+
+class Function:
+    """A unit of compilation. Calls are inlined, so there is no module.
+
+    `overlaps` lists the pairs of buffer arguments, by position, that may share memory. All others do not.
+    """
+
+    def __init__(self, name: str, body: Block, overlaps: Sequence[tuple[int, int]] = ()) -> None:
+        self.name = name
+        self.body = body
+        self.overlaps = tuple(overlaps)
+
+    def clone(self) -> Function:
+        return Function(self.name, clone_block(self.body, {}), self.overlaps)
+
+
+def walk(ops: Sequence[Op]) -> list[Op]:
+    found = []
+    pending = list(reversed(ops))
+    while pending:
+        op = pending.pop()
+        found.append(op)
+        for region in reversed(op.regions):
+            pending += reversed(region.ops)
+    return found
+
+
+def used_values(op: Op) -> list[Value]:
+    """The op's operands and what its own regions yield, without looking deeper."""
+    if not op.regions:
+        return op.operands
+    return [*op.operands, *(value for region in op.regions for value in region.results)]
+
+
+def captured(op: Op) -> list[Value]:
+    """The values from outside that the op's regions use, constants aside, in order of first use."""
+    inside = op.walk()
+    blocks = {region for inner in inside for region in inner.regions}
+    uses = [value for inner in inside for value in used_values(inner)][len(op.operands) :]
+    return [value for value in dict.fromkeys(uses) if value.owner is not None and value.block not in blocks]
+
+
+def clone_op(op: Op, mapping: dict[Value, Value]) -> Op:
+    """A deep copy that reads its operands through `mapping`, and adds the values that it defines."""
+    regions = [clone_block(region, mapping) for region in op.regions]
+    operands = [mapping.get(value, value) for value in op.operands]
+    twin = Op(op.kind, operands, [result.type for result in op.results], op.attrs, regions, op.location)
+    mapping.update(zip(op.results, twin.results, strict=True))
+    return twin
+
+
+def clone_block(block: Block, mapping: dict[Value, Value]) -> Block:
+    twin = Block(arg.type for arg in block.args)
+    mapping.update(zip(block.args, twin.args, strict=True))
+    twin.set_ops([clone_op(op, mapping) for op in block.ops])
+    twin.results = [mapping.get(value, value) for value in block.results]
+    return twin
+
+
+def substitute(block: Block, mapping: Mapping[Value, Value]) -> None:
+    """Replaces every use in and below `block`, following chains of replacements."""
+
+    def replace(values: list[Value]) -> None:
+        for position, value in enumerate(values):
+            while value in mapping:
+                values[position] = value = mapping[value]
+
+    replace(block.results)
+    for op in block.walk():
+        replace(op.operands)
+        for region in op.regions:
+            replace(region.results)
+            for arg in region.args:
+                arg.refresh()
+        for result in op.results:
+            result.refresh()

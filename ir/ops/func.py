@@ -1,0 +1,64 @@
+"""Calls to routines outside the IR: factorizations, FFTs, printing, and the user's own rules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tinyad.ir.core import Op, Value
+from tinyad.ir.definition import Derivative, Effect, Effects, OpDef, require
+from tinyad.ir.types import Type
+
+if TYPE_CHECKING:
+    from tinyad.ir.builder import Builder
+
+DerivativeRule = Callable[
+    ["Builder", Sequence[Value], Sequence[Value], Sequence[Value | None]], Sequence[Value | None]
+]
+"""`rule(builder, inputs, outputs, given)` emits code and returns buffers, with None for zero.
+
+A forward rule is given the inputs' tangents, and returns the outputs'. A reverse rule is given the outputs' adjoints,
+and returns the inputs'. Neither writes its arguments.
+"""
+
+
+@dataclass(frozen=True, eq=False)
+class Routine:
+    """A Python function on whole arrays. With no derivative rule at all, its outputs count as constants."""
+
+    name: str
+    run: Callable[..., Sequence[Any]] | None  # (xp, *inputs) -> outputs, where xp is numpy or cupy; see `call`
+    forward: DerivativeRule | None = None
+    reverse: DerivativeRule | None = None
+    visible: bool = False  # running it twice, or not at all, would be noticed
+
+
+def call_parts(op: Op) -> tuple[list[Value], list[Value]]:
+    """The inputs and the outputs of a call."""
+    return op.operands[: op.attrs["inputs"]], op.operands[op.attrs["inputs"] :]
+
+
+def _call_type(op: Op) -> Sequence[Type]:
+    require(isinstance(op.attrs["callee"], Routine), "its callee must be a known routine")
+    require(op.attrs["inputs"] in range(len(op.operands) + 1), "has more inputs than operands")
+    require(all(operand.is_memref for operand in op.operands), "takes memrefs")
+    return []
+
+
+def _call_effects(op: Op) -> Effects:
+    inputs, outputs = call_parts(op)
+    outside = Effect.VISIBLE | Effect.FAIL if op.attrs["callee"].visible else Effect.FAIL
+    return [*((Effect.READ, v) for v in inputs), *((Effect.WRITE, v) for v in outputs), (outside, None)]
+
+
+# Runs `callee` on the first `inputs` operands, and copies what it returns into the others, which overlap nothing.
+# A routine without `run` only carries rules: its outputs are copies of its last inputs.
+call = OpDef(
+    name="func.call",
+    type_rule=_call_type,
+    effects=_call_effects,
+    derivative=Derivative.STRUCTURAL,
+    parameters=("callee", "inputs"),
+    cost=10_000,
+)

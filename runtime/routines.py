@@ -1,0 +1,22 @@
+"""Runs `func.call`, alike for every back end."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+from tinyad.ir.core import Op
+
+
+def run_routine(op: Op, xp: ModuleType, arrays: Sequence[Any]) -> None:
+    """`arrays` are the op's operands, as arrays of `xp`."""
+    routine, count = op.attrs["callee"], op.attrs["inputs"]
+    inputs, outputs = arrays[:count], arrays[count:]
+    try:
+        results = routine.run(xp, *inputs) if routine.run else inputs[count - len(outputs) :]
+        for output, result in zip(outputs, results, strict=True):
+            output[...] = result
+    except Exception as error:
+        error.add_note(op.location.describe())
+        raise
