@@ -1,0 +1,1 @@
+"""Oracles for derivatives, which share no rule with the compiler."""

@@ -1,0 +1,1 @@
+"""Turns Python into IR, by partial evaluation of its syntax tree."""

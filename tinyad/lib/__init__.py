@@ -1,0 +1,1 @@
+"""NumPy, math and the builtins, written on a few intrinsics."""

@@ -1,0 +1,1 @@
+"""Prepares IR for the back ends."""
