@@ -13,9 +13,7 @@ from tinyad.ir.types import Type
 if TYPE_CHECKING:
     from tinyad.ir.builder import Builder
 
-DerivativeRule = Callable[
-    ["Builder", Sequence[Value], Sequence[Value], Sequence[Value | None]], Sequence[Value | None]
-]
+DerivativeRule = Callable[["Builder", Sequence[Value], Sequence[Value], Sequence[Value | None]], Sequence[Value | None]]
 """`rule(builder, inputs, outputs, given)` emits code and returns buffers, with None for zero.
 
 A forward rule is given the inputs' tangents, and returns the outputs'. A reverse rule is given the outputs' adjoints,

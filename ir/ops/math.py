@@ -101,5 +101,7 @@ atanh = _function("atanh", np.arctanh, lambda t, out, x: t / ((1 - x) * (1 + x))
 
 erf = _function("erf", _special("erf"), lambda t, out, x: t * (_TWO_OVER_ROOT_PI * exp(-(x * x))))
 erfc = _function("erfc", _special("erfc"), lambda t, out, x: -t * (_TWO_OVER_ROOT_PI * exp(-(x * x))))
-lgamma = _function("lgamma", lambda x: _special("gammaln")(abs(x) if np.isinf(x) else x), lambda t, _, x: t * _digamma(x))
+lgamma = _function(
+    "lgamma", lambda x: _special("gammaln")(abs(x) if np.isinf(x) else x), lambda t, _, x: t * _digamma(x)
+)
 tgamma = _function("tgamma", _special("gamma"), lambda t, out, x: t * (out * _digamma(x)), cost=80)

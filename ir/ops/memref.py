@@ -129,7 +129,9 @@ def _define(name: str, **traits: Any) -> OpDef:
 
 
 def define_load(name: str, **traits: Any) -> OpDef:
-    return _define(name, type_rule=_load_type, effects=lambda op: [(Effect.READ, op.operands[0])], buffer_at=0, **traits)
+    return _define(
+        name, type_rule=_load_type, effects=lambda op: [(Effect.READ, op.operands[0])], buffer_at=0, **traits
+    )
 
 
 def define_store(name: str, **traits: Any) -> OpDef:
