@@ -13,6 +13,7 @@ from tinyad.ir.definition import Control, OpDef
 from tinyad.ir.linear import MAX_EXTENT, Linear, linear
 from tinyad.ir.location import UNKNOWN, Location
 from tinyad.ir.ops import arith, cf, memref, scf
+from tinyad.ir.ops.scalar import wrap
 from tinyad.ir.types import Layout, MemRefType, ScalarType, Type, f64, i1, i64, join
 
 Index = Value | int
@@ -114,6 +115,10 @@ class Builder:
         self._learnt.append((key, self._known.get(key)))
         self._known[key] = knowledge
 
+    def remember_everywhere(self, key: Hashable, knowledge: Any) -> None:
+        """For a fact about a function argument, which holds outside the present region too."""
+        self._known[key] = knowledge
+
     def recall(self, key: Hashable) -> Any:
         return self._known.get(key)
 
@@ -165,8 +170,9 @@ class Builder:
         total: Value = ZERO
         for atom in sorted(form.terms, key=lambda atom: atom.serial):
             coefficient = form.terms[atom]
-            total = self.emit(arith.addi if coefficient > 0 else arith.subi, total, self.mul(atom, abs(coefficient)))
-        return self.add(total, form.offset)
+            term = self.mul(atom, wrap(abs(coefficient)))  # a part may overflow even though the sum does not
+            total = self.emit(arith.addi if coefficient > 0 else arith.subi, total, term)
+        return self.add(total, wrap(form.offset))
 
     def cast(self, value: Value, to: ScalarType) -> Value:
         """Converts a scalar as NumPy's `astype` does."""

@@ -7,6 +7,7 @@ they dominate everything. There are no use lists: a pass that needs uses collect
 from __future__ import annotations
 
 import itertools
+import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -85,11 +86,11 @@ _constants: dict[tuple[object, ScalarType], Constant] = {}
 
 def constant(value: Any, type: ScalarType = i64) -> Constant:
     if type.is_float:
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             value = float(type.dtype.type(value))
     else:
         value = bool(value) if type is i1 else int(value)
-    key = (value.hex() if type.is_float else value, type)  # tells -0.0 from 0.0, and NaN equals itself
+    key = (struct.pack("d", value) if type.is_float else value, type)  # the sign of a zero or a NaN matters
     return _constants.get(key) or _constants.setdefault(key, Constant(value, type))
 
 
