@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from enum import Enum, Flag, auto
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tinyad.ir.core import Op, Value
 from tinyad.ir.errors import InvalidIR
 from tinyad.ir.types import Type
@@ -106,6 +108,10 @@ def pure(op: Op) -> Effects:
 def require(condition: object, rule: str) -> None:
     if not condition:
         raise InvalidIR(rule)
+
+
+def is_position(attribute: object, count: int) -> bool:
+    return isinstance(attribute, int | np.integer) and 0 <= int(attribute) < count
 
 
 def lanes(op: Op) -> list[tuple[list[Value], list[Value]]]:

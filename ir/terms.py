@@ -60,7 +60,7 @@ class Term:
     __mul__, __rmul__ = _operator(arith.mulf), _operator(arith.mulf, reflected=True)
     __truediv__, __rtruediv__ = _operator(arith.divf), _operator(arith.divf, reflected=True)
     __and__, __or__ = _operator(arith.andi), _operator(arith.ori)
-    __eq__, __ne__ = _relation(operator.eq), _relation(operator.ne)  # type: ignore[assignment]
+    __eq__, __ne__ = _relation(operator.eq), _relation(operator.ne)
     __lt__, __le__ = _relation(operator.lt), _relation(operator.le)
     __gt__, __ge__ = _relation(operator.gt), _relation(operator.ge)
 

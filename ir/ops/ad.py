@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinyad.ir.core import Op, Value
-from tinyad.ir.definition import Control, Derivative, Family, OpDef, Place, pure, require
+from tinyad.ir.definition import Control, Derivative, Family, OpDef, Place, is_position, pure, require
 from tinyad.ir.ops.scalar import float_op
 from tinyad.ir.ops.scf import require_lanes_agree
 from tinyad.ir.types import CacheType, MemRefType, Type, holds_floats
@@ -61,7 +61,7 @@ def _alike(first: Value, second: Value) -> bool:
 def _request_type(op: Op) -> Sequence[Type]:
     require(len(op.regions) == 1, "has one region")
     inputs, yielded = op.body.args, op.body.results
-    require(op.attrs["outputs"] in range(len(yielded) + 1), "has more outputs than its region yields")
+    require(is_position(op.attrs["outputs"], len(yielded) + 1), "has more outputs than its region yields")
     outputs = yielded[: op.attrs["outputs"]]
     for value in (*inputs, *outputs):
         require(holds_floats(value.type) and not isinstance(value.type, CacheType), "differentiates floats only")

@@ -34,10 +34,15 @@ def has_affine_operands(op: Op) -> bool:
 
 
 def _is_affine_condition(condition: Value) -> bool:
-    if both := condition.defined_by(arith.andi):
-        return all(map(_is_affine_condition, both.operands))
-    comparison = condition.defined_by(arith.cmpi)
-    return comparison is not None and all(map(is_affine, comparison.operands))
+    seen, pending = {condition}, [condition]
+    while pending:
+        part = pending.pop()
+        if both := part.defined_by(arith.andi):
+            pending += [operand for operand in dict.fromkeys(both.operands) if operand not in seen]
+            seen.update(both.operands)
+        elif not (comparison := part.defined_by(arith.cmpi)) or not all(map(is_affine, comparison.operands)):
+            return False
+    return True
 
 
 def _is_dimension(value: Value) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import string
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +19,19 @@ def _assert_type(op: Op) -> Sequence[Type]:
     error = op.attrs["error"]
     require(isinstance(error, type) and issubclass(error, BaseException), "its error must be an exception class")
     require(isinstance(op.attrs["message"], str), "its message must be a string")
+    require(_formats(op.attrs["message"], len(types) - 1), "its message must format its operands with {} or {0}")
     return []
+
+
+def _formats(message: str, count: int) -> bool:
+    """Whether every field names one of `count` operands, and reaches no further, as `{0.real}` would."""
+    try:
+        fields = [(name, spec) for _, name, spec, _ in string.Formatter().parse(message) if name is not None]
+    except ValueError:
+        return False
+    names = [name for name, _ in fields]
+    in_range = set(names) <= set(map(str, range(count))) if any(names) else len(names) <= count
+    return in_range and not any(spec and "{" in spec for _, spec in fields)
 
 
 def failure(op: Op, details: Sequence[Any]) -> BaseException:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tinyad.ir.core import Op, Value
-from tinyad.ir.definition import Derivative, Effect, Effects, OpDef, require
+from tinyad.ir.definition import Derivative, Effect, Effects, OpDef, is_position, require
 from tinyad.ir.types import Type
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def call_parts(op: Op) -> tuple[list[Value], list[Value]]:
 
 def _call_type(op: Op) -> Sequence[Type]:
     require(isinstance(op.attrs["callee"], Routine), "its callee must be a known routine")
-    require(op.attrs["inputs"] in range(len(op.operands) + 1), "has more inputs than operands")
+    require(is_position(op.attrs["inputs"], len(op.operands) + 1), "has more inputs than operands")
     require(all(operand.is_memref for operand in op.operands), "takes memrefs")
     return []
 

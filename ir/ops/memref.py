@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tinyad.ir.core import Constant, Op, Value
-from tinyad.ir.definition import Derivative, Effect, OpDef, accessed, pure, require
+from tinyad.ir.definition import Derivative, Effect, OpDef, accessed, is_position, pure, require
 from tinyad.ir.types import Layout, MemRefType, Type, i1, i64
 
 
@@ -79,7 +79,7 @@ def _view_type(op: Op) -> Sequence[Type]:
     require(all(isinstance(pair, tuple) and len(pair) == 2 for pair in axes), "axes pairs view and source axes")
     require(all(operand.type is i64 for operand in op.operands[1:]), "takes i64 offsets, sizes and steps")
     declared = _declared(op, view_parts(op).sizes)
-    require(all(v in range(declared.rank) and a in range(source.rank) for v, a in axes), "names a missing axis")
+    require(all(is_position(v, declared.rank) and is_position(a, source.rank) for v, a in axes), "names a missing axis")
     require(declared.element is source.element, "keeps the element type")
     return [declared]
 
@@ -103,7 +103,7 @@ def _reinterpret_type(op: Op) -> Sequence[Type]:
 
 
 def _dim_type(op: Op) -> Sequence[Type]:
-    require(op.attrs["axis"] in range(buffer_operand(op, 0).rank) and len(op.operands) == 1, "names a missing axis")
+    require(is_position(op.attrs["axis"], buffer_operand(op, 0).rank) and len(op.operands) == 1, "names a missing axis")
     return [i64]
 
 
