@@ -6,6 +6,7 @@ fresh memory holds NaN.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -50,8 +51,8 @@ class Interpreter:
             cf.assert_: self.check,
             cache.init: lambda op: [[]],
             cache.push: lambda op, stack, value: stack.append(value),
-            cache.pop: lambda op, stack: [stack.pop()],
-            cache.at: lambda op, stack, position: [stack[position]],
+            cache.pop: self.pop,
+            cache.at: self.at,
             linalg.matmul: self.matmul,
             func.call: lambda op, *arrays: run_routine(op, np, arrays),
         }
@@ -122,14 +123,16 @@ class Interpreter:
     def view(self, op: Op, source: Array, *numbers: int) -> Sequence[Any]:
         rank = op.result.memref.rank
         offsets, sizes = numbers[: source.ndim], [max(size, 0) for size in numbers[source.ndim :][:rank]]
-        strides = [0] * rank
+        strides, least, greatest = [0] * rank, list(offsets), list(offsets)
         for (v, a), step in zip(op.attrs["axes"], numbers[source.ndim + rank :], strict=True):
-            strides[v] += step * source.strides[a]
+            if sizes[v] > 1:
+                strides[v] += step * source.strides[a]
+                (greatest if step > 0 else least)[a] += step * (sizes[v] - 1)
         # A view may be made ahead of the check that guards its use, so one that is out of bounds is only empty.
-        if not all(0 <= offset < extent for offset, extent in zip(offsets, source.shape, strict=True)):
+        if min(least, default=0) < 0 or any(map(operator.ge, greatest, source.shape)):
             return [np.empty(sizes if 0 in sizes else [0] * rank, source.dtype)]
-        corner = source[(*offsets, ...)]
-        return [np.lib.stride_tricks.as_strided(corner, sizes, strides)]
+        corner: Any = (*offsets, ...)
+        return [np.lib.stride_tricks.as_strided(source[corner], sizes, strides)]
 
     def reshape(self, op: Op, source: Array, *sizes: int) -> Sequence[Any]:
         if min(sizes, default=0) < 0 or np.prod(sizes, dtype=object) != source.size:
@@ -138,7 +141,16 @@ class Interpreter:
         return [source.reshape(sizes)]
 
     def matmul(self, op: Op, a: Array, b: Array, c: Array) -> None:
+        require(a.shape[1] == b.shape[0] and c.shape == (a.shape[0], b.shape[1]), "a product joins different shapes")
         c += a @ b
+
+    def pop(self, op: Op, stack: list[Any]) -> Sequence[Any]:
+        require(stack, "a pop finds its cache empty")
+        return [stack.pop()]
+
+    def at(self, op: Op, stack: list[Any], position: int) -> Sequence[Any]:
+        require(0 <= position < len(stack), "a position is outside its cache")
+        return [stack[position]]
 
     # Control flow
 
