@@ -227,9 +227,8 @@ class _Parser:
 
     def access(self, op: Op) -> None:
         leading = self.reader.separated(self.use)
-        require(
-            len(leading) - 1 == op.kind.buffer_at, f"{op.kind.name} has {op.kind.buffer_at} value(s) before its buffer"
-        )
+        count = op.kind.buffer_at
+        require(len(leading) - 1 == count, f"{op.kind.name} has {count} value(s) before its buffer")
         op.operands = leading + self.reader.enclosed("[", self.use, "]")
         op.attrs = self.attributes()
         self.annotation(leading[-1:])

@@ -127,7 +127,10 @@ class _Printer:
         return f" attributes{self.attributes(attrs)}" if attrs else ""
 
     def location(self, location: Location) -> str:
-        return f" loc({', '.join(self.attribute(place[:-1]) for place in location.chain())})" if self.locations else ""
+        if not self.locations:
+            return ""
+        places = [(p.file, p.line, p.function, p.text, p.start, p.end) for p in location.chain()]
+        return f" loc({', '.join(map(self.attribute, places))})"
 
     # Ops
 

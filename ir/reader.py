@@ -192,7 +192,7 @@ class Reader:
         for place in reversed(self.enclosed("(", self.attribute, ")")):
             if not isinstance(place, tuple) or [type(field) for field in place] != _LOCATION_FIELDS:
                 raise InvalidIR("a place is [file, line, function, text, start, end]")
-            location = Location._make((*place, location))
+            location = Location(*place)._replace(caller=location)
         return location or UNKNOWN
 
 
