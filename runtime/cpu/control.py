@@ -1,0 +1,146 @@
+"""Loops and branches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tinyad.ir.core import Block, Op, Value
+from tinyad.ir.definition import REGISTRY, Control, OpDef
+from tinyad.ir.linear import interval, is_exact, linear
+from tinyad.runtime.cpu.emitter import FUEL, Emitter, Handler
+from tinyad.runtime.cpu.llvm_text import Reg, Variable
+from tinyad.runtime.cpu.loop_hints import loop_hints
+from tinyad.runtime.cpu.loop_shapes import Shape
+from tinyad.runtime.cpu.tasks import emit_tasks, runs_as_tasks
+from tinyad.runtime.cpu.values import part_types
+
+_SHORTEST_STRIP = 1024
+
+
+class _Lanes:
+    """The variables that carry a family of lanes."""
+
+    def __init__(self, emitter: Emitter, targets: Sequence[Value]) -> None:
+        self.emitter = emitter
+        self.types = [target.type for target in targets]
+        self.variables = [[Variable(emitter.code, part) for part in part_types(type)] for type in self.types]
+
+    def enter(self, initial: Sequence[Value]) -> None:
+        for value in initial:
+            self.emitter.retain(value)
+        self.write(initial)
+
+    def write(self, sources: Sequence[Value]) -> None:
+        for source, type, variables in zip(sources, self.types, self.variables, strict=True):
+            for variable, part in zip(variables, self.emitter.parts(source, type), strict=True):
+                variable.set(part)
+
+    def read(self, targets: Sequence[Value]) -> None:
+        for target, variables in zip(targets, self.variables, strict=True):
+            self.emitter.bind(target, [variable.get() for variable in variables])
+
+
+def _branch(emitter: Emitter, op: Op) -> None:
+    code, lanes = emitter.code, _Lanes(emitter, op.results)
+    then, otherwise, after = code.label(), code.label(), code.label()
+    code.branch(emitter.scalar(op.operands[0]), then, otherwise)
+    for label, arm in zip((then, otherwise), op.regions, strict=True):
+        code.start(label)
+        emitter.block(arm)
+        lanes.write(arm.results)
+        code.jump(after)
+    code.start(after)
+    lanes.read(op.results)
+
+
+def _while_loop(emitter: Emitter, op: Op) -> None:
+    code, (before, after) = emitter.code, op.regions
+    carried, forwarded = _Lanes(emitter, before.args), _Lanes(emitter, op.results)
+    carried.enter(op.operands)
+    with code.forever() as done:
+        carried.read(before.args)
+        emitter.block(before)
+        forwarded.write(before.results[1:])
+        code.leave_if(~emitter.scalar(before.results[0]), done)
+        forwarded.read(after.args)
+        emitter.block(after)
+        carried.write(after.results)
+        emitter.poll(emitter.unit.shapes.work[op])
+    forwarded.read(op.results)
+
+
+def _counted_loop(emitter: Emitter, op: Op) -> None:
+    if runs_as_tasks(op):
+        emit_tasks(emitter, op)
+        return
+    code, shape, work = emitter.code, emitter.unit.shapes.shape[op], emitter.unit.shapes.work[op]
+    lower, upper, step = map(emitter.scalar, op.operands[:3])
+    lanes = _Lanes(emitter, op.results)
+    lanes.enter(op.operands[3:])
+    with code.when(lower < upper):
+        if shape is Shape.UNBOUNDED:
+            _strips(emitter, op, lanes, lower, upper)
+        else:
+            _iterate(emitter, op, lanes, lower, upper)
+        if shape is Shape.BOUNDED:
+            emitter.spend((upper - lower).apply("udiv", step) * work)
+    lanes.read(op.results)
+
+
+def _strips(emitter: Emitter, op: Op, lanes: _Lanes, lower: Reg, upper: Reg) -> None:
+    """Polling between strips of iterations leaves the loop itself free to become vector code."""
+    code, work, step = emitter.code, emitter.unit.shapes.work[op], linear(op.operands[2]).offset
+    trips = _SHORTEST_STRIP * max(1, FUEL // (work * _SHORTEST_STRIP))
+    position = code.variable(lower)
+    with code.forever() as done:
+        start = position.get()
+        length = (upper - start).intrinsic("umin", min(trips * step, 2**64 - 1))
+        end = start + length
+        with code.when(start < end):  # always true, but it tells LLVM the trip count
+            _iterate(emitter, op, lanes, start, end)
+        emitter.poll(length.apply("udiv", step) * work)
+        code.leave_if(end.equals(upper), done)
+        position.set(end)
+
+
+def _iterate(emitter: Emitter, op: Op, lanes: _Lanes, lower: Reg, upper: Reg) -> None:
+    """A loop that runs at least once."""
+    code, shape, step = emitter.code, emitter.unit.shapes.shape[op], linear(op.operands[2]).offset
+    outer = emitter.innermost, emitter.access_group
+    if shape is not Shape.OUTER and emitter.innermost is None:
+        emitter.innermost = op
+        emitter.access_group = code.module.distinct_node() if op.attrs.get("independent") else ""
+    hints = loop_hints(op, shape, emitter.access_group if emitter.innermost is op else "")
+    counter, head, after = code.variable(lower), code.label(), code.label()
+    code.jump(head)
+    code.start(head)
+    index = counter.get()
+    _iteration(emitter, op.body, lanes, index)
+    emitter.innermost, emitter.access_group = outer
+    if shape is Shape.OUTER:
+        emitter.poll(emitter.unit.shapes.work[op])
+    if is_exact((0, interval(op.operands[1])[1] - 1 + step)):
+        counter.set(index.apply("add nsw", step))
+        goes_on = counter.get() < upper
+    else:
+        counter.set(index + step)
+        goes_on = (upper - index).compare("ugt", step)
+    code.branch(goes_on, head, after, code.loop_hints(*hints))
+    code.start(after)
+
+
+def _iteration(emitter: Emitter, body: Block, lanes: _Lanes, index: Reg) -> None:
+    emitter.bind(body.args[0], [index])
+    lanes.read(body.args[1:])
+    emitter.block(body)
+    lanes.write(body.results)
+
+
+_BY_CONTROL: dict[Control | None, Handler] = {
+    Control.BRANCH: _branch,
+    Control.WHILE: _while_loop,
+    Control.COUNTED: _counted_loop,
+}
+HANDLERS: dict[OpDef, Handler] = {
+    kind: _BY_CONTROL[kind.control] for kind in REGISTRY.values() if kind.control in _BY_CONTROL
+}

@@ -1,0 +1,158 @@
+"""The state of code generation, and the walk over a block. Each kind of op has a handler in its own module.
+
+A generated function takes a context first, and returns whether it failed. It cleans nothing up when it does: the
+context knows every block.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from tinyad.ir.core import Block, Constant, Op, Value
+from tinyad.ir.definition import OpDef
+from tinyad.ir.types import MemRefType, Type, i1
+from tinyad.runtime.cpu.lifetimes import Lifetimes
+from tinyad.runtime.cpu.llvm_text import WORD, Module, Procedure, Reg
+from tinyad.runtime.cpu.loop_shapes import LoopShapes
+from tinyad.runtime.cpu.native_code import MEASURING_ONLY, Site
+from tinyad.runtime.cpu.values import Buffer, register_type
+
+Handler = Callable[["Emitter", Op], None]
+
+FUEL = 1 << 20
+"""Roughly how many ops run between two looks at whether to stop."""
+
+_BOOKKEEPING_ONLY = "memory(argmem: readwrite, inaccessiblemem: readwrite)"
+
+
+@dataclass
+class Unit:
+    """What the functions of one module share."""
+
+    handlers: Mapping[OpDef, Handler]
+    lifetimes: Lifetimes
+    shapes: LoopShapes
+    module: Module = field(default_factory=Module)
+    sites: list[Site] = field(default_factory=list)
+    libraries: set[str] = field(default_factory=set)
+
+    def add_site(self, site: Site) -> int:
+        self.sites.append(site)
+        return len(self.sites) - 1
+
+
+class Emitter:
+    """Writes one LLVM function."""
+
+    def __init__(self, unit: Unit, code: Procedure, context: Reg) -> None:
+        self.unit, self.code, self.context = unit, code, context
+        self.scalars: dict[Value, Reg] = {}
+        self.buffers: dict[Value, Buffer] = {}
+        self.finalizers: dict[Value, Callable[[], None]] = {}
+        self.stacks: dict[Value, Reg] = {}
+        self.innermost: Op | None = None  # the loop around the current op that may become vector code
+        self.access_group = ""  # that loop's, if its iterations are independent
+        self._fuel = code.variable(FUEL)
+        self._scratch_words = 1
+
+    def finish(self) -> None:
+        self.code.give(0)
+        self.code.prologue.append(f"%scratch = alloca [{self._scratch_words} x i64]")
+
+    # Values
+
+    def scalar(self, value: Value) -> Reg:
+        if isinstance(value, Constant):
+            return self.code.constant(value.value, register_type(value.scalar))
+        return self.scalars[value]
+
+    def parts(self, value: Value, type: Type) -> list[Reg]:
+        """The registers that carry a value, as one of a type that it fits."""
+        return self.buffers[value].parts(type) if isinstance(type, MemRefType) else [self.scalar(value)]
+
+    def bind(self, value: Value, parts: Sequence[Reg]) -> None:
+        if value.is_memref:
+            self.buffers[value] = Buffer.from_parts(value.memref, parts)
+        else:
+            (self.scalars[value],) = parts
+
+    def scratch(self, words: Sequence[Reg]) -> Reg:
+        """Puts values in memory, for one call to read."""
+        self._scratch_words = max(self._scratch_words, len(words))
+        address = Reg(self.code, "ptr", "%scratch")
+        self.code.store_words(address, words)
+        return address
+
+    def alias_tag(self, *path: str) -> str:
+        """Metadata for an access. Two accesses may alias only if the path of one starts with the path of the other."""
+        module = self.unit.module
+        node = module.node('!"tinyad"')
+        for name in path:
+            node = module.node(f'!"{name}"', node, "i64 0")
+        return ", !tbaa " + module.node(node, node, "i64 0")
+
+    # Blocks and references
+
+    def block(self, block: Block) -> None:
+        """Emits the ops, and leaves one reference for each buffer that the block yields."""
+        lifetimes, handlers = self.unit.lifetimes, self.unit.handlers
+        self._give_up(lifetimes.ending.get(block, ()))
+        for op in block.ops:
+            handlers[op.kind](self, op)
+            self._give_up(lifetimes.ending.get(op, ()))
+        passed_on = set()
+        for value in block.results:
+            root = lifetimes.root(value)
+            if root.block is block and root not in passed_on:
+                passed_on.add(root)
+            else:
+                self.retain(value)
+
+    def retain(self, value: Value) -> None:
+        if value.is_memref and self.unit.lifetimes.is_counted(value):
+            self.code.run("tinyad_retain", self.buffers[value].block, traits="memory(argmem: readwrite)")
+
+    def release(self, block: Reg) -> None:
+        self.code.run("tinyad_release", self.context, block)
+
+    def _give_up(self, values: Sequence[Value]) -> None:
+        for value in values:
+            if finalizer := self.finalizers.pop(value, None):
+                finalizer()
+            elif self.unit.lifetimes.is_counted(value):
+                self.release(self.buffers[value].block)
+
+    def count_tape(self, change: Reg | int) -> None:
+        with self.code.prefixed(MEASURING_ONLY):
+            self.code.run("tinyad_count_bytes", self.context, change)
+
+    def count_as_tape(self, block: Reg) -> None:
+        with self.code.prefixed(MEASURING_ONLY):
+            self.code.run("tinyad_count_block", self.context, block)
+
+    # Failing and stopping
+
+    def stop_if(self, failed: Reg) -> None:
+        """Returns, where the context already says what went wrong."""
+        with self.code.when(failed, rarely=True):
+            self.code.give(1)
+
+    def fail_if(self, failed: Reg, op: Op, error: type[BaseException], message: str, *details: Value) -> None:
+        dtypes = tuple(detail.scalar.dtype.str for detail in details)
+        site = self.unit.add_site(Site({"error": error, "message": message}, op.location, dtypes))
+        with self.code.when(failed, rarely=True):
+            words = [self.scalar(d).cast("zext", "i8") if d.type is i1 else self.scalar(d) for d in details]
+            record = site, self.scratch(words), WORD * len(words)
+            self.code.run("tinyad_fail", self.context, *record, traits=f"cold {_BOOKKEEPING_ONLY}")
+            self.code.give(1)
+
+    def spend(self, work: Reg | int) -> None:
+        self._fuel.set(self._fuel.get() - work)
+
+    def poll(self, work: Reg | int) -> None:
+        """Accounts for work, and once the fuel is spent, lets Ctrl-C stop the call."""
+        self.spend(work)
+        with self.code.when(self._fuel.get() < 0, rarely=True):
+            self._fuel.set(FUEL)
+            self.stop_if(self.code.call("i1", "tinyad_poll", self.context, traits=f"cold {_BOOKKEEPING_ONLY}"))

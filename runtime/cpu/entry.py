@@ -1,0 +1,92 @@
+"""The function that Python calls. It reads the arguments, runs the body without the GIL, and builds the results."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from tinyad.ir.core import Function, Value
+from tinyad.ir.types import MemRefType, ScalarType, Type, i1
+from tinyad.runtime.cpu.llvm_text import Module, Procedure, Reg
+from tinyad.runtime.cpu.native_code import MEASURING_ONLY
+from tinyad.runtime.cpu.outside import export
+from tinyad.runtime.cpu.support.records import UNMANAGED, Context, NumPyArray
+from tinyad.runtime.cpu.values import Buffer, register_type
+
+ENTRY, BODY, TAPE_PEAK = "entry", "body", "tape_peak"
+
+
+def define_entry(module: Module, function: Function) -> None:
+    code, (handler, objects, count) = module.define(ENTRY, "ptr", "ptr", "ptr", "i64", attributes="optsize")
+    module.lines.append(f"@{TAPE_PEAK} = global i64 0")
+    with code.when(count.differs(len(function.body.args)), rarely=True):
+        code.call("i32", "PyErr_BadArgument")
+        code.give(0)
+    parts = [
+        part for k, arg in enumerate(function.body.args) for part in _unpack(objects.word(k).load("ptr"), arg.type)
+    ]
+    context = code.call("ptr", "tinyad_begin", handler)
+    with code.when(context.equals(0), rarely=True):
+        code.give(0)
+    results = function.body.results
+    words = code.stack(f"[{sum(map(_result_words, results))} x i64]")
+    with code.prefixed(MEASURING_ONLY):
+        context[Context.MEASURING] = 1
+    failed = code.call("i1", BODY, context, words, *parts)
+    with code.prefixed(MEASURING_ONLY):
+        code.symbol(TAPE_PEAK).store(context[Context.TAPE_PEAK])
+    code.run("PyEval_RestoreThread", context[Context.THREAD_STATE])
+    with code.when(failed, rarely=True):
+        code.give(code.call("ptr", "tinyad_end", context, handler.like(0)))
+    code.give(code.call("ptr", "tinyad_end", context, _pack(code, context, words, results)))
+
+
+def _result_words(value: Value) -> int:
+    return 2 + 2 * value.memref.rank if value.is_memref else 1
+
+
+def _unpack(argument: Reg, type: Type) -> list[Reg]:
+    """A conversion that fails leaves an exception for `tinyad_begin` to find."""
+    code = argument.code
+    if isinstance(type, MemRefType):
+        shape, byte_strides = argument[NumPyArray.SHAPE], argument[NumPyArray.STRIDES]
+        sizes = [shape.word(axis).load() for axis in range(type.rank)]
+        shift = type.element.dtype.itemsize.bit_length() - 1
+        strides = [byte_strides.word(axis).load() >> shift for axis in range(type.rank)]
+        return Buffer(argument.offset(UNMANAGED), argument[NumPyArray.DATA], sizes, strides).parts(type)
+    assert isinstance(type, ScalarType)
+    if type.is_float:
+        return [code.call("double", "PyFloat_AsDouble", argument).cast("fptrunc", register_type(type))]
+    if type is i1:
+        return [code.call("i32", "PyObject_IsTrue", argument).differs(0)]
+    return [code.call("i64", "PyLong_AsLongLong", argument).cast("trunc", register_type(type))]
+
+
+def _pack(code: Procedure, context: Reg, words: Reg, results: Sequence[Value]) -> Reg:
+    """The list of results, or null."""
+    items = code.call("ptr", "PyList_New", len(results))
+    outcome = code.variable(items.like(0))
+    failed, done = code.label(), code.label()
+    code.leave_if(items.equals(0), failed)
+    starts = itertools.accumulate(map(_result_words, results), initial=0)
+    for position, (result, start) in enumerate(zip(results, starts, strict=False)):
+        if result.is_memref:
+            code.leave_if(export(context, items, position, words.word(start), result.memref), failed)
+        else:
+            number = _number(words.word(start).load(register_type(result.scalar)), result.scalar)
+            code.leave_if(number.equals(0), failed)
+            code.call("i32", "PyList_SetItem", items, position, number)
+    outcome.set(items)
+    code.jump(done)
+    code.start(failed)
+    code.run("Py_DecRef", items)
+    code.jump(done)
+    code.start(done)
+    return outcome.get()
+
+
+def _number(value: Reg, type: ScalarType) -> Reg:
+    if type.is_float:
+        return value.code.call("ptr", "PyFloat_FromDouble", value.cast("fpext", "double"))
+    widened = value.cast("sext" if type.limits[0] else "zext", "i64")
+    return value.code.call("ptr", "PyBool_FromLong" if type is i1 else "PyLong_FromLongLong", widened)

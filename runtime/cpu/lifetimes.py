@@ -1,0 +1,89 @@
+"""Decides where each buffer lives, and after which op it is given up.
+
+A block of memory counts its references. Every buffer that is not a view holds one: an allocation, a carried value, a
+value taken from a cache. It gives that up after its last use in its own block, views included, or passes it on by
+yielding it. A cache holds one for each buffer in it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+
+from tinyad.ir.core import Block, Constant, Function, Op, Value
+from tinyad.ir.ops import cache, func, memref
+from tinyad.ir.types import ScalarType
+
+PLACEHOLDER_BYTES = 4096
+
+_LARGEST_ON_STACK = 2048
+_STACK_BUDGET = 64 << 10
+
+
+def static_bytes(alloc: Op) -> float:
+    """The size of an allocation, or infinity if it is not known."""
+    if not all(isinstance(size, Constant) and size.value >= 0 for size in alloc.operands):
+        return math.inf
+    sizes: list[int] = [size.value for size in alloc.operands if isinstance(size, Constant)]
+    return math.prod(sizes) * alloc.result.memref.element.dtype.itemsize
+
+
+class Lifetimes:
+    def __init__(self, function: Function) -> None:
+        self._roots: dict[Value, Value] = {}
+        self._last_use: dict[Value, Op | Block | None] = {}  # a block stands for its start, and None for its yield
+        self._current: dict[Block | None, Op | None] = {}
+        self._escaping: set[Value] = set()
+        self._visit(function.body)
+
+        self.placeholders: set[Value] = set()
+        self.on_stack: set[Value] = set()
+        budget: float = _STACK_BUDGET
+        for value in self._last_use:
+            if alloc := value.defined_by(memref.alloc):
+                size = static_bytes(alloc)
+                if alloc.attrs.get("placeholder") and size <= PLACEHOLDER_BYTES:
+                    self.placeholders.add(value)
+                elif value not in self._escaping and size <= min(_LARGEST_ON_STACK, budget):
+                    self.on_stack.add(value)
+                    budget -= size
+
+        self._unmanaged = {*function.body.args, *self.placeholders, *self.on_stack}
+        self.ending: dict[Op | Block | None, list[Value]] = defaultdict(list)
+        for value, place in self._last_use.items():
+            self.ending[place].append(value)
+
+    def root(self, value: Value) -> Value:
+        """The value that holds the reference for a view."""
+        return self._roots.get(value, value)
+
+    def is_counted(self, value: Value) -> bool:
+        """False where the memory is sure to need no counting."""
+        return self.root(value) not in self._unmanaged
+
+    def _visit(self, block: Block) -> None:
+        self._define(block.args, block)
+        for op in block.ops:
+            self._current[block] = op
+            self._use(op.operands, escapes=bool(op.regions) or op.kind in (cache.push, func.call))
+            for region in op.regions:
+                self._visit(region)
+            if op.kind.is_view:
+                self._roots[op.result] = self.root(op.operands[0])
+            else:
+                self._define(op.results, op)
+        self._current[block] = None
+        self._use(block.results, escapes=True)
+
+    def _define(self, values: list[Value], place: Op | Block) -> None:
+        for value in values:
+            if not isinstance(value.type, ScalarType):
+                self._last_use[value] = place
+
+    def _use(self, values: list[Value], escapes: bool) -> None:
+        for value in values:
+            if not isinstance(value.type, ScalarType):
+                root = self.root(value)
+                self._last_use[root] = self._current[root.block]
+                if escapes:
+                    self._escaping.add(root)

@@ -1,0 +1,104 @@
+"""Loads object files into the process, and binds them to Python, NumPy, BLAS and the support libraries."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib
+import itertools
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from tinyad.runtime.cpu import disk_cache, toolchain
+from tinyad.runtime.cpu.llvm_text import Module
+from tinyad.runtime.cpu.native_code import NativeCode
+from tinyad.runtime.cpu.support.calls import NUMPY_API, core_library
+from tinyad.runtime.cpu.support.matmul import BLAS_ROUTINES, matmul_library
+from tinyad.runtime.cpu.support.threads import threads_library
+
+_serials = itertools.count()
+_loaded: dict[str, dict[str, int]] = {}
+
+
+def link(code: NativeCode, exports: Iterable[str]) -> Any:
+    """Returns a mapping from the exported names to addresses, which stay valid for as long as it lives."""
+    with toolchain.LOCK:
+        imports = {name: address for needed in ("core", *code.libraries) for name, address in library(needed).items()}
+        return _link(code.object_file, imports, exports)
+
+
+def library(name: str) -> Mapping[str, int]:
+    """The symbols of a support library, which is loaded on first use."""
+    with toolchain.LOCK:
+        if name not in _loaded:
+            _loaded[name] = _LOADERS[name]()
+        return _loaded[name]
+
+
+def python_function(name: str, result: Any, *parameters: Any) -> Any:
+    """A function of Python's C API. Setting types on `ctypes.pythonapi` itself would affect other packages."""
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+@functools.cache
+def _engine() -> Any:
+    return _immortal(toolchain.llvm().create_lljit_compiler(use_jit_link=True))
+
+
+def _immortal(resource: Any) -> Any:
+    """Threads may still be running native code while the interpreter shuts down."""
+    python_function("Py_IncRef", None, ctypes.py_object)(resource)
+    return resource
+
+
+def _link(object_file: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> Any:
+    builder = toolchain.llvm().JITLibraryBuilder().add_object_img(object_file).add_current_process()
+    for name, address in imports.items():
+        builder.import_symbol(name, address)
+    for name in exports:
+        builder.export_symbol(name)
+    return builder.link(_engine(), f"tinyad{next(_serials)}")
+
+
+def _load(module: Module, imports: Mapping[str, int], data: Sequence[str] = ()) -> dict[str, int]:
+    text = module.text()
+    code = disk_cache.load(text)
+    if code is None:
+        code = NativeCode(toolchain.object_file(text))
+        disk_cache.store(text, code)
+    exports = [*data, *(name for name in module.procedures if name.startswith("tinyad_"))]
+    addresses = _immortal(_link(code.object_file, imports, exports))
+    return {name: addresses[name] for name in exports}
+
+
+def _capsule_address(capsule: object) -> int:
+    name = python_function("PyCapsule_GetName", ctypes.c_char_p, ctypes.py_object)(capsule)
+    return int(
+        python_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(capsule, name)
+    )
+
+
+def _load_core() -> dict[str, int]:
+    capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
+    table = ctypes.cast(_capsule_address(capsule), ctypes.POINTER(ctypes.c_void_p))
+    return _load(core_library(), {name: table[position] for name, position in NUMPY_API.items()}, ["tinyad_method"])
+
+
+def _load_threads() -> dict[str, int]:
+    symbols = _load(threads_library(), library("core"))
+    os.register_at_fork(after_in_child=ctypes.PYFUNCTYPE(None)(symbols["tinyad_forget_workers"]))
+    return symbols
+
+
+def _load_matmul() -> dict[str, int]:
+    capsules = importlib.import_module("scipy.linalg.cython_blas").__pyx_capi__
+    routines = {name: _capsule_address(capsules[name]) for name in BLAS_ROUTINES.values()}
+    return _load(matmul_library(), {**library("core"), **routines})
+
+
+_LOADERS: dict[str, Callable[[], dict[str, int]]] = {
+    "core": _load_core,
+    "threads": _load_threads,
+    "matmul": _load_matmul,
+}

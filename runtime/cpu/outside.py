@@ -1,0 +1,58 @@
+"""Ops that leave compiled code: failed checks, Python routines and BLAS."""
+
+from __future__ import annotations
+
+from tinyad.ir.core import Op
+from tinyad.ir.definition import OpDef
+from tinyad.ir.ops import cf, func, linalg
+from tinyad.ir.types import MemRefType
+from tinyad.runtime.cpu.emitter import Emitter, Handler
+from tinyad.runtime.cpu.llvm_text import Reg
+from tinyad.runtime.cpu.native_code import Site
+from tinyad.runtime.cpu.support.records import Context
+from tinyad.runtime.cpu.values import register_type
+
+
+def export(context: Reg, items: Reg, position: int, descriptor: Reg, type: MemRefType) -> Reg:
+    """Puts a buffer into a Python list as an array. Returns whether that failed."""
+    dtype = type.element.dtype
+    layout = descriptor, type.rank, dtype.num, dtype.itemsize
+    return context.code.call("i1", "tinyad_export", context, items, position, *layout)
+
+
+def _check(emitter: Emitter, op: Op) -> None:
+    condition, *details = op.operands
+    emitter.fail_if(~emitter.scalar(condition), op, op.attrs["error"], op.attrs["message"], *details)
+
+
+def _call(emitter: Emitter, op: Op) -> None:
+    code, context, callee = emitter.code, emitter.context, op.attrs["callee"]
+    without_rules = func.Routine(callee.name, callee.run)
+    site = emitter.unit.add_site(Site({"callee": without_rules, "inputs": op.attrs["inputs"]}, op.location))
+    code.run("PyEval_RestoreThread", context[Context.THREAD_STATE])
+    arrays = code.call("ptr", "PyList_New", len(op.operands))
+    failed = code.variable(arrays.equals(0))
+    for position, operand in enumerate(op.operands):
+        with code.when(~failed.get()):
+            descriptor = emitter.scratch(emitter.buffers[operand].descriptor())
+            failed.set(export(context, arrays, position, descriptor, operand.memref))
+    with code.when(failed.get(), rarely=True):
+        code.run("Py_DecRef", arrays)
+    with code.when(~failed.get()):
+        failed.set(code.call("i1", "tinyad_call_handler", context, site, arrays))
+    code.run("tinyad_take_back", context, code.constant(0, "i1"))
+    code.call("ptr", "PyEval_SaveThread")
+    emitter.stop_if(failed.get())
+
+
+def _matmul(emitter: Emitter, op: Op) -> None:
+    emitter.unit.libraries.add("matmul")
+    a, b, c = (emitter.buffers[operand] for operand in op.operands)
+    descriptors = emitter.scratch([*a.descriptor(), *b.descriptor(), *c.descriptor()])
+    routine = f"tinyad_matmul_{register_type(op.operands[0].memref.element)}"
+    failed = emitter.code.call("i1", routine, emitter.context, descriptors)
+    emitter.fail_if(failed, op, MemoryError, "cannot allocate a contiguous copy of a matrix")
+    emitter.spend(a.element_count() * b.sizes[1])
+
+
+HANDLERS: dict[OpDef, Handler] = {cf.assert_: _check, func.call: _call, linalg.matmul: _matmul}

@@ -1,0 +1,146 @@
+"""Scalar ops. None may trap or give poison, whatever its operands."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from tinyad.ir.core import Op
+from tinyad.ir.definition import REGISTRY, OpDef
+from tinyad.ir.linear import combine, interval, is_exact, product_interval
+from tinyad.ir.ops import ad, arith, cf
+from tinyad.runtime.cpu.emitter import Emitter, Handler
+from tinyad.runtime.cpu.llvm_text import Reg
+from tinyad.runtime.cpu.mathlib.calls import call_math
+from tinyad.runtime.cpu.values import register_type
+
+Formula = Callable[..., Reg]
+"""`formula(op, *operands)`"""
+
+_FAST_MATH = {None: "", "contract": "contract", "reassoc": "reassoc nsz contract"}
+
+
+def fast_math_flags(op: Op) -> str:
+    return _FAST_MATH[op.attrs.get("fastmath")]
+
+
+def _float(instruction: str) -> Formula:
+    return lambda op, a, b: a.apply(f"{instruction} {fast_math_flags(op)}", b)
+
+
+def _intrinsic(name: str) -> Formula:
+    return lambda op, first, *others: first.intrinsic(name, *others)
+
+
+def _cast(instruction: str) -> Formula:
+    return lambda op, x: x.cast(instruction, register_type(op.result.scalar))
+
+
+def _wrapping(instruction: str) -> Formula:
+    def formula(op: Op, a: Reg, b: Reg) -> Reg:
+        exact = combine(op.kind.name, *op.operands) is not None
+        if op.kind is arith.muli:
+            exact = is_exact(product_interval(*map(interval, op.operands)))
+        return a.apply(f"{instruction} nsw" if exact else instruction, b)
+
+    return formula
+
+
+def _floor_divide(op: Op, a: Reg, b: Reg) -> tuple[Reg, Reg]:
+    """Python's quotient and remainder. LLVM drops whichever is unused."""
+    (least_dividend, _), (least, greatest) = map(interval, op.operands)
+    if least == greatest > 0 and least.bit_count() == 1:
+        return a >> (least.bit_length() - 1), a & (least - 1)
+    if least >= 0:
+        divisor = b if least > 0 else b.intrinsic("umax", 1)
+        sign = a.like(0) if least_dividend >= 0 else a >> 63
+        quotient = (a ^ sign).apply("udiv", divisor) ^ sign
+        remainder = a.apply("urem", divisor) if least_dividend >= 0 else a - quotient * divisor
+        return quotient if least > 0 else b.equals(0).select(0, quotient), remainder
+    would_trap = b.equals(0) | b.equals(-1)
+    divisor = would_trap.select(1, b)
+    quotient, remainder = a.apply("sdiv", divisor), a.apply("srem", divisor)
+    rounded_up = remainder.differs(0) & ((remainder ^ b) < 0)
+    return would_trap.select(a * b, quotient - rounded_up.cast("zext", "i64")), remainder + rounded_up.select(b, 0)
+
+
+def _overflows(name: str) -> Formula:
+    def formula(op: Op, a: Reg, b: Reg) -> Reg:
+        pair = a.code.call("{i64, i1}", f"llvm.{name}.with.overflow.i64", a, b)
+        return a.code.value("i1", f"extractvalue {pair}, 1")
+
+    return formula
+
+
+def _truncate(op: Op, x: Reg) -> Reg:
+    return (x.intrinsic("fabs") < 2.0**63).select(x.cast("fptosi", "i64"), arith.LEAST)
+
+
+def _zero_wins_product(op: Op, x: Reg, y: Reg) -> Reg:
+    product = x * y
+    return (product.differs(product) & (x.equals(0) | y.equals(0))).select(0, product)
+
+
+def _zero_wins_quotient(op: Op, x: Reg, y: Reg) -> Reg:
+    quotient = x / y
+    return (quotient.differs(quotient) & (x.equals(0) | y.intrinsic("fabs").equals(math.inf))).select(0, quotient)
+
+
+_FORMULAS: dict[OpDef, Formula] = {
+    arith.addf: _float("fadd"),
+    arith.subf: _float("fsub"),
+    arith.mulf: _float("fmul"),
+    arith.divf: lambda op, a, b: a / b,  # with `reassoc`, LLVM would move the division across other factors
+    arith.remf: lambda op, a, b: a.apply("frem", b),
+    arith.negf: lambda op, x: x.code.value(x.type, f"fneg {fast_math_flags(op)} {x}"),
+    arith.maximumf: _intrinsic("maximum"),
+    arith.minimumf: _intrinsic("minimum"),
+    arith.addi: _wrapping("add"),
+    arith.subi: _wrapping("sub"),
+    arith.muli: _wrapping("mul"),
+    arith.floordivsi: lambda op, a, b: _floor_divide(op, a, b)[0],
+    arith.floormodsi: lambda op, a, b: _floor_divide(op, a, b)[1],
+    arith.minsi: _intrinsic("smin"),
+    arith.maxsi: _intrinsic("smax"),
+    arith.shli: lambda op, a, b: b.compare("ult", 64).select(a << b, 0),
+    arith.shrsi: lambda op, a, b: a >> b.intrinsic("umin", 63),
+    arith.andi: lambda op, a, b: a & b,
+    arith.ori: lambda op, a, b: a | b,
+    arith.xori: lambda op, a, b: a ^ b,
+    arith.addi_overflows: _overflows("sadd"),
+    arith.subi_overflows: _overflows("ssub"),
+    arith.muli_overflows: _overflows("smul"),
+    arith.cmpi: lambda op, a, b: a.compare(op.attrs["predicate"], b),
+    arith.cmpf: lambda op, a, b: a.compare(op.attrs["predicate"], b),
+    arith.select: lambda op, condition, a, b: condition.select(a, b),
+    arith.extf: _cast("fpext"),
+    arith.truncf: _cast("fptrunc"),
+    arith.sitofp: _cast("sitofp"),
+    arith.fptosi: _truncate,
+    arith.extsi: _cast("sext"),
+    arith.extui: _cast("zext"),
+    arith.trunci: _cast("trunc"),
+    arith.bitcast: _cast("bitcast"),
+    ad.mulf: _zero_wins_product,
+    ad.divf: _zero_wins_quotient,
+    **dict.fromkeys((ad.stop, ad.surrogate, cf.expect, arith.assume_range), lambda op, first, *others: first),
+    **{REGISTRY[f"math.{name}"]: _intrinsic(name) for name in ("floor", "ceil", "trunc", "roundeven", "sqrt")},
+    REGISTRY["math.absf"]: _intrinsic("fabs"),
+    REGISTRY["math.copysign"]: _intrinsic("copysign"),
+}
+
+
+def _formula(emitter: Emitter, op: Op) -> None:
+    emitter.scalars[op.result] = _FORMULAS[op.kind](op, *map(emitter.scalar, op.operands))
+
+
+def _math_function(emitter: Emitter, op: Op) -> None:
+    name = "pow" if op.kind.name == "math.powf" else op.kind.name.removeprefix("math.")
+    operands = [emitter.scalar(operand) for operand in op.operands]
+    emitter.scalars[op.result] = call_math(name, operands, in_loop=emitter.innermost is not None)
+
+
+HANDLERS: dict[OpDef, Handler] = {
+    **{kind: _math_function for name, kind in REGISTRY.items() if name.startswith("math.")},
+    **dict.fromkeys(_FORMULAS, _formula),
+}

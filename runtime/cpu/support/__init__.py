@@ -1,0 +1,1 @@
+"""The native libraries that compiled code calls. They are written as LLVM IR, so that users need no C compiler."""

@@ -1,0 +1,91 @@
+"""LLVM's optimiser and code generator, tuned for the host."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from types import ModuleType
+from typing import Any, NamedTuple
+
+LOCK = threading.RLock()
+"""Held around every use of LLVM, and across a fork, so that no child inherits LLVM in mid-flight."""
+os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+
+class Host(NamedTuple):
+    triple: str
+    cpu: str
+    features: str
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def has_fma(self) -> bool:
+        return self.has("fma") or self.triple.startswith(("aarch64", "arm64"))
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if self.has("avx512f") else 32 if self.has("avx") else 16
+
+
+@functools.cache
+def llvm() -> ModuleType:
+    import llvmlite.binding
+
+    llvmlite.binding.initialize_native_target()
+    llvmlite.binding.initialize_native_asmprinter()
+    binding: ModuleType = llvmlite.binding
+    return binding
+
+
+@functools.cache
+def host() -> Host:
+    with LOCK:
+        try:
+            features = llvm().get_host_cpu_features().flatten()
+        except RuntimeError:  # LLVM cannot list them on every system; the CPU's name then implies them
+            features = ""
+        return Host(llvm().get_process_triple(), llvm().get_host_cpu_name(), features)
+
+
+@functools.cache
+def _machine() -> Any:
+    target = llvm().Target.from_triple(host().triple)
+    return target.create_target_machine(host().cpu, host().features, opt=2, reloc="pic", codemodel="small")
+
+
+def _parse(text: str) -> Any:
+    """Each module has a context of its own, which is freed with it."""
+    header = f'target triple = "{host().triple}"\ntarget datalayout = "{_machine().target_data}"\n'
+    module = llvm().parse_assembly(header + text, llvm().create_context())
+    module.verify()
+    return module
+
+
+def _pass_builder() -> Any:
+    options = llvm().create_pipeline_tuning_options(speed_level=2)
+    options.slp_vectorization = True
+    return llvm().create_pass_builder(_machine(), options)
+
+
+def _optimized(text: str) -> Any:
+    module, builder = _parse(text), _pass_builder()
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+def optimized_text(text: str) -> str:
+    with LOCK, _optimized(text) as module:
+        return str(module)
+
+
+def assembly(text: str) -> str:
+    with LOCK, _optimized(text) as module:
+        return str(_machine().emit_assembly(module))
+
+
+def object_file(text: str) -> bytes:
+    with LOCK, _optimized(text) as module:
+        return bytes(_machine().emit_object(module))
