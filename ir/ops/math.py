@@ -30,6 +30,16 @@ def _special(name: str) -> Callable[[Any], Any]:
     return evaluate
 
 
+def _power(x: Any, y: Any) -> Any:
+    """`np.power` takes a square root for an exponent of 0.5, which differs from C at -0 and -inf."""
+    return type(x)(np.float_power(x, y))
+
+
+def _log_gamma(x: Any) -> Any:
+    """SciPy differs from C at -inf, and overflows on denormals."""
+    return -np.log(abs(x)) if abs(x) < 2.0**-100 else _special("gammaln")(abs(x) if np.isinf(x) else x)
+
+
 def _sign(x: Any) -> Any:
     return select(x > 0, x.number(1), select(x < 0, x.number(-1), x.number(0)))
 
@@ -69,7 +79,7 @@ hypot = _function(
     lambda t, out, x, y: t * x.scaled_down(out),
     lambda t, out, x, y: t * y.scaled_down(out),
 )
-powf: OpDef = _function("powf", np.power, _by_base, _by_exponent, cost=80)
+powf: OpDef = _function("powf", _power, _by_base, _by_exponent, cost=80)
 
 exp: OpDef = _function("exp", np.exp, lambda t, out, x: t * out, cost=20)
 exp2 = _function("exp2", np.exp2, lambda t, out, x: t * (out * math.log(2)))
@@ -101,7 +111,5 @@ atanh = _function("atanh", np.arctanh, lambda t, out, x: t / ((1 - x) * (1 + x))
 
 erf = _function("erf", _special("erf"), lambda t, out, x: t * (_TWO_OVER_ROOT_PI * exp(-(x * x))))
 erfc = _function("erfc", _special("erfc"), lambda t, out, x: -t * (_TWO_OVER_ROOT_PI * exp(-(x * x))))
-lgamma = _function(
-    "lgamma", lambda x: _special("gammaln")(abs(x) if np.isinf(x) else x), lambda t, _, x: t * _digamma(x)
-)
+lgamma = _function("lgamma", _log_gamma, lambda t, out, x: t * _digamma(x))
 tgamma = _function("tgamma", _special("gamma"), lambda t, out, x: t * (out * _digamma(x)), cost=80)
