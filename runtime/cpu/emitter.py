@@ -15,6 +15,7 @@ from tinyad.ir.types import MemRefType, Type, i1
 from tinyad.runtime.cpu.lifetimes import Lifetimes
 from tinyad.runtime.cpu.llvm_text import WORD, Module, Procedure, Reg
 from tinyad.runtime.cpu.loop_shapes import LoopShapes
+from tinyad.runtime.cpu.mathlib.calls import MathCalls
 from tinyad.runtime.cpu.native_code import MEASURING_ONLY, Site
 from tinyad.runtime.cpu.values import Buffer, register_type
 
@@ -36,6 +37,9 @@ class Unit:
     module: Module = field(default_factory=Module)
     sites: list[Site] = field(default_factory=list)
     libraries: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.math = MathCalls(self.module, self.libraries)
 
     def add_site(self, site: Site) -> int:
         self.sites.append(site)

@@ -12,6 +12,7 @@ from typing import Any
 
 from tinyad.runtime.cpu import disk_cache, toolchain
 from tinyad.runtime.cpu.llvm_text import Module
+from tinyad.runtime.cpu.mathlib.calls import math_library
 from tinyad.runtime.cpu.native_code import NativeCode
 from tinyad.runtime.cpu.support.calls import NUMPY_API, core_library
 from tinyad.runtime.cpu.support.matmul import BLAS_ROUTINES, matmul_library
@@ -32,7 +33,7 @@ def library(name: str) -> Mapping[str, int]:
     """The symbols of a support library, which is loaded on first use."""
     with toolchain.LOCK:
         if name not in _loaded:
-            _loaded[name] = _LOADERS[name]()
+            _loaded[name] = _LOADERS[name]() if name in _LOADERS else _load(math_library(name), {})
         return _loaded[name]
 
 

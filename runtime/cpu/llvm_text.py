@@ -164,7 +164,7 @@ class Reg:
 
 class Variable:
     def __init__(self, code: Procedure, type: str) -> None:
-        self.address, self.type = code.stack(type), type
+        self.address, self.type = code.stack(type, 64 if type[0] == "<" else WORD), type
 
     def get(self) -> Reg:
         return self.address.load(self.type)
@@ -305,8 +305,7 @@ class Procedure:
     @contextmanager
     def when(self, condition: Reg, rarely: bool = False) -> Iterator[None]:
         then, after = self.label(), self.label()
-        weights = ", !prof " + self.module.node('!"branch_weights"', "i32 1", "i32 1000000") if rarely else ""
-        self.branch(condition, then, after, weights)
+        self.branch(condition, then, after, self.seldom() if rarely else "")
         self.start(then)
         yield
         self.jump(after)
@@ -345,6 +344,10 @@ class Procedure:
             self.leave_if(node.equals(0), done)
             cursor.set(node[link])
             yield node
+
+    def seldom(self) -> str:
+        """Metadata for a branch or a select whose condition is nearly always false."""
+        return ", !prof " + self.module.node('!"branch_weights"', "i32 1", "i32 1000000")
 
     def loop_hints(self, *hints: str) -> str:
         return ", !llvm.loop " + self.module.distinct_node(*map(self.module.node, hints))

@@ -11,7 +11,6 @@ from tinyad.ir.linear import combine, interval, is_exact, product_interval
 from tinyad.ir.ops import ad, arith, cf
 from tinyad.runtime.cpu.emitter import Emitter, Handler
 from tinyad.runtime.cpu.llvm_text import Reg
-from tinyad.runtime.cpu.mathlib.calls import call_math
 from tinyad.runtime.cpu.values import register_type
 
 Formula = Callable[..., Reg]
@@ -137,7 +136,7 @@ def _formula(emitter: Emitter, op: Op) -> None:
 def _math_function(emitter: Emitter, op: Op) -> None:
     name = "pow" if op.kind.name == "math.powf" else op.kind.name.removeprefix("math.")
     operands = [emitter.scalar(operand) for operand in op.operands]
-    emitter.scalars[op.result] = call_math(name, operands, in_loop=emitter.innermost is not None)
+    emitter.scalars[op.result] = emitter.unit.math.emit(name, operands, may_vectorize=emitter.innermost is not None)
 
 
 HANDLERS: dict[OpDef, Handler] = {

@@ -1,15 +1,87 @@
-"""Calls to math functions."""
+"""Chooses how a math function is computed: inline, in a library that has vector variants, or by libm.
+
+A reverse sweep recomputes values that branches depend on, so all uses of one function must agree to the bit. A kernel
+gives the same bits in each of its forms, and libm serves only functions, or arguments, that no kernel does.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tinyad.runtime.cpu.llvm_text import Reg
+from tinyad.runtime.cpu import toolchain
+from tinyad.runtime.cpu.llvm_text import Module, Reg, mangled
+from tinyad.runtime.cpu.mathlib.kernels import KERNELS
 
-# Without `nobuiltin`, LLVM would rewrite some calls and not others, and a recomputed value could differ.
-_PURE = "nobuiltin willreturn speculatable memory(none)"
+_PURE = "willreturn memory(none)"
+_MOST_INLINED = 128  # beyond this, compile time matters more
+_LANE_BYTES = {"double": 8, "float": 4}
 
 
-def call_math(name: str, operands: Sequence[Reg], in_loop: bool) -> Reg:
-    first = operands[0]
-    return first.code.call(first.type, name + "f" * (first.type == "float"), *operands, traits=_PURE)
+class MathCalls:
+    """Emits the math functions of one module, and adds the libraries that it comes to need to `libraries`."""
+
+    def __init__(self, module: Module, libraries: set[str]) -> None:
+        self.module, self.libraries = module, libraries
+        self._inlined = 0
+        self._variants: dict[str, None] = {}
+
+    def emit(self, name: str, operands: Sequence[Reg], may_vectorize: bool) -> Reg:
+        if name not in KERNELS or not toolchain.host().has_fma:
+            return _call_libm(name, *operands)
+        (x,) = operands
+        # The branch to libm would keep LLVM from vectorising the loop.
+        if self._inlined < _MOST_INLINED and not (may_vectorize and KERNELS[name].needs_libm):
+            self._inlined += 1
+            return _evaluate(name, x)
+        self.libraries.add(name)
+        variants = []
+        for width, type in _vector_types(x.type).items():
+            symbol = _symbol(name, type)
+            self._variants[f"ptr @{symbol}"] = None
+            self.module.declarations[symbol] = f"declare {type} @{symbol}({type}) nounwind {_PURE}"
+            variants.append(f"_ZGV_LLVM_N{width}v_{_symbol(name, x.type)}({symbol})")
+        table = f'[{len(self._variants)} x ptr] [{", ".join(self._variants)}], section "llvm.metadata"'
+        self.module.declarations["llvm.compiler.used"] = f"@llvm.compiler.used = appending global {table}"
+        attribute = f'"vector-function-abi-variant"="{",".join(variants)}"'
+        return x.code.call(x.type, _symbol(name, x.type), x, traits=f"{_PURE} speculatable", site=attribute)
+
+
+def math_library(name: str) -> Module:
+    module = Module()
+    for lane in _LANE_BYTES:
+        for type in (lane, *_vector_types(lane).values()):
+            code, (x,) = module.define(_symbol(name, type), type, type)
+            code.give(_evaluate(name, x))
+    return module
+
+
+def _symbol(name: str, type: str) -> str:
+    return f"tinyad_{name}_{mangled(type)}"
+
+
+def _vector_types(lane: str) -> dict[int, str]:
+    widths = [size // _LANE_BYTES[lane] for size in (16, 32, 64) if size <= toolchain.host().vector_bytes]
+    return {width: f"<{width} x {lane}>" for width in widths}
+
+
+def _call_libm(name: str, first: Reg, *others: Reg) -> Reg:
+    """Without `nobuiltin`, LLVM would rewrite some calls and not others."""
+    symbol = name + "f" * (first.type == "float")
+    return first.code.call(first.type, symbol, first, *others, traits=f"nobuiltin {_PURE}")
+
+
+def _evaluate(name: str, x: Reg) -> Reg:
+    code, (formula, needs_libm) = x.code, KERNELS[name]
+    if needs_libm is None:
+        return formula(x)
+    result, is_large = code.variable(formula(x)), needs_libm(x)
+    if x.type in _LANE_BYTES:
+        with code.when(is_large, rarely=True):
+            result.set(_call_libm(name, x))
+        return result.get()
+    width, lane = x.type[1:-1].split(" x ")
+    any_large = code.call("i1", f"llvm.vector.reduce.or.{mangled(is_large.type)}", is_large)
+    with code.when(any_large, rarely=True), code.counting(0, int(width)) as position:
+        redone = _evaluate(name, code.value(lane, f"extractelement {x}, {position}"))
+        result.set(code.value(x.type, f"insertelement {result.get()}, {redone}, {position}"))
+    return result.get()
