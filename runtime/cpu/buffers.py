@@ -47,7 +47,6 @@ def _alloc(emitter: Emitter, op: Op) -> None:
         data = code.stack(f"[{count} x {memory_type(type.element)}]", 64 if fixed_size >= 64 else 8)
         if op.attrs.get("tape"):
             emitter.count_tape(fixed_size)
-            emitter.finalizers[op.result] = lambda: emitter.count_tape(-fixed_size)
     else:
         block = code.call("ptr", "tinyad_allocate", emitter.context, size)
         shape = ", ".join(["{}"] * type.rank) + "," * (type.rank == 1)

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tinyad.ir.core import Op, Value
 from tinyad.ir.definition import OpDef
 from tinyad.ir.ops import cache
 from tinyad.ir.types import CacheType, MemRefType, ScalarType
 from tinyad.runtime.cpu.emitter import Emitter, Handler
-from tinyad.runtime.cpu.llvm_text import WORD, Field, Reg
+from tinyad.runtime.cpu.llvm_text import WORD, Field, Procedure, Reg
 from tinyad.runtime.cpu.support.records import UNMANAGED, Block
 from tinyad.runtime.cpu.values import load_words, part_types
 
 _BLOCK, _DATA, _USED, _CAPACITY = Field(0, "ptr"), Field(8, "ptr"), Field(16), Field(24)
+STATE_PARTS = [field.type for field in (_BLOCK, _DATA, _USED, _CAPACITY)]
 
 
 def _element(stack: Value) -> ScalarType | MemRefType:
@@ -24,19 +27,24 @@ def _entry_bytes(stack: Value) -> int:
     return element.dtype.itemsize if isinstance(element, ScalarType) else WORD * len(part_types(element))
 
 
+def new_state(code: Procedure, parts: Sequence[Reg]) -> Reg:
+    state = code.stack(f"{{{', '.join(STATE_PARTS)}}}")
+    code.store_words(state, parts)
+    return state
+
+
 def _init(emitter: Emitter, op: Op) -> None:
-    code = emitter.code
-    state = emitter.stacks[op.result] = code.stack("{ptr, ptr, i64, i64}")
-    state[_BLOCK], state[_DATA], state[_USED], state[_CAPACITY] = UNMANAGED, 0, 0, 0
+    empty = map(emitter.code.constant, (UNMANAGED, 0, 0, 0), STATE_PARTS)
+    emitter.stacks[op.result] = new_state(emitter.code, list(empty))
 
-    def finalize() -> None:
-        if isinstance(_element(op.result), MemRefType):
-            with code.counting(0, state[_USED], _entry_bytes(op.result)) as position:
-                emitter.release(state[_DATA].offset(position).load("ptr"))
-        emitter.count_tape(-state[_USED])
-        emitter.release(state[_BLOCK])
 
-    emitter.finalizers[op.result] = finalize
+def end_cache(emitter: Emitter, stack: Value) -> None:
+    state = emitter.stacks[stack]
+    if isinstance(_element(stack), MemRefType):
+        with emitter.code.counting(0, state[_USED], _entry_bytes(stack)) as position:
+            emitter.release(state[_DATA].offset(position).load("ptr"))
+    emitter.count_tape(-state[_USED])
+    emitter.release(state[_BLOCK])
 
 
 def _push(emitter: Emitter, op: Op) -> None:

@@ -11,13 +11,17 @@ from tinyad.runtime.cpu.entry import BODY, define_entry
 from tinyad.runtime.cpu.lifetimes import Lifetimes
 from tinyad.runtime.cpu.loop_shapes import LoopShapes
 from tinyad.runtime.cpu.native_code import NativeCode
+from tinyad.runtime.cpu.outlining import emit_segment
+from tinyad.runtime.cpu.segments import Segments
 from tinyad.runtime.cpu.values import part_types
 
 HANDLERS = scalars.HANDLERS | buffers.HANDLERS | control.HANDLERS | caches.HANDLERS | outside.HANDLERS
 
 
 def generate(function: Function) -> NativeCode:
-    unit = Unit(HANDLERS, Lifetimes(function), LoopShapes(function))
+    shapes = LoopShapes(function)
+    segments = Segments(function, shapes)
+    unit = Unit(HANDLERS, emit_segment, caches.end_cache, Lifetimes(function, segments.outputs), shapes, segments)
     _define_body(unit, function)
     define_entry(unit.module, function)
     text = unit.module.text()

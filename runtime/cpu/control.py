@@ -9,12 +9,13 @@ from tinyad.ir.definition import REGISTRY, Control, OpDef
 from tinyad.ir.linear import interval, is_exact, linear
 from tinyad.runtime.cpu.emitter import FUEL, Emitter, Handler
 from tinyad.runtime.cpu.llvm_text import Reg, Variable
-from tinyad.runtime.cpu.loop_hints import loop_hints
 from tinyad.runtime.cpu.loop_shapes import Shape
 from tinyad.runtime.cpu.tasks import emit_tasks, runs_as_tasks
 from tinyad.runtime.cpu.values import part_types
 
 _SHORTEST_STRIP = 1024
+_ASSUMED_TRIPS = 100
+_MOST_WORK_TO_INTERLEAVE = 24
 
 
 class _Lanes:
@@ -110,7 +111,7 @@ def _iterate(emitter: Emitter, op: Op, lanes: _Lanes, lower: Reg, upper: Reg) ->
     if shape is not Shape.OUTER and emitter.innermost is None:
         emitter.innermost = op
         emitter.access_group = code.module.distinct_node() if op.attrs.get("independent") else ""
-    hints = loop_hints(op, shape, emitter.access_group if emitter.innermost is op else "")
+    hints = _hints(emitter, op)
     counter, head, after = code.variable(lower), code.label(), code.label()
     code.jump(head)
     code.start(head)
@@ -127,6 +128,20 @@ def _iterate(emitter: Emitter, op: Op, lanes: _Lanes, lower: Reg, upper: Reg) ->
         goes_on = (upper - index).compare("ugt", step)
     code.branch(goes_on, head, after, code.loop_hints(*hints))
     code.start(after)
+
+
+def _hints(emitter: Emitter, loop: Op) -> list[str]:
+    """None may set a vector width, or force vector code: LLVM takes either as leave to reorder float arithmetic."""
+    shape, hints = emitter.unit.shapes.shape[loop], []
+    if emitter.access_group and emitter.innermost is loop:
+        hints.append(f'!"llvm.loop.parallel_accesses", {emitter.access_group}')
+    if shape is Shape.SHORT:
+        return [*hints, '!"llvm.loop.unroll.runtime.disable"']
+    # One vector per iteration lets short loops run as vector code. Only a light sum, which waits on itself, needs more.
+    trips = loop.attrs.get("trips", _ASSUMED_TRIPS)
+    is_light_sum = bool(loop.results) and emitter.unit.shapes.work[loop] <= _MOST_WORK_TO_INTERLEAVE
+    interleave = 1 if shape is Shape.OUTER or not is_light_sum or trips < 32 else 2 if trips < 256 else 4
+    return [*hints, '!"llvm.loop.unroll.disable"', f'!"llvm.loop.interleave.count", i32 {interleave}']
 
 
 def _iteration(emitter: Emitter, body: Block, lanes: _Lanes, index: Reg) -> None:

@@ -12,11 +12,12 @@ from dataclasses import dataclass, field
 from tinyad.ir.core import Block, Constant, Op, Value
 from tinyad.ir.definition import OpDef
 from tinyad.ir.types import MemRefType, Type, i1
-from tinyad.runtime.cpu.lifetimes import Lifetimes
+from tinyad.runtime.cpu.lifetimes import Lifetimes, static_bytes
 from tinyad.runtime.cpu.llvm_text import WORD, Module, Procedure, Reg
 from tinyad.runtime.cpu.loop_shapes import LoopShapes
 from tinyad.runtime.cpu.mathlib.calls import MathCalls
 from tinyad.runtime.cpu.native_code import MEASURING_ONLY, Site
+from tinyad.runtime.cpu.segments import Segment, Segments
 from tinyad.runtime.cpu.values import Buffer, register_type
 
 Handler = Callable[["Emitter", Op], None]
@@ -32,8 +33,11 @@ class Unit:
     """What the functions of one module share."""
 
     handlers: Mapping[OpDef, Handler]
+    emit_segment: Callable[[Emitter, Segment], None]
+    end_cache: Callable[[Emitter, Value], None]
     lifetimes: Lifetimes
     shapes: LoopShapes
+    segments: Segments
     module: Module = field(default_factory=Module)
     sites: list[Site] = field(default_factory=list)
     libraries: set[str] = field(default_factory=set)
@@ -53,16 +57,19 @@ class Emitter:
         self.unit, self.code, self.context = unit, code, context
         self.scalars: dict[Value, Reg] = {}
         self.buffers: dict[Value, Buffer] = {}
-        self.finalizers: dict[Value, Callable[[], None]] = {}
         self.stacks: dict[Value, Reg] = {}
         self.innermost: Op | None = None  # the loop around the current op that may become vector code
         self.access_group = ""  # that loop's, if its iterations are independent
-        self._fuel = code.variable(FUEL)
+        self.fuel = code.variable(FUEL)
+        self.slots: dict[Value, int] = {}  # where in the frame a value passes to or from a segment
+        self.in_frame: set[Value] = set()  # what segments have left there
+        self.frame_words = 1  # the first holds the fuel
         self._scratch_words = 1
 
     def finish(self) -> None:
         self.code.give(0)
         self.code.prologue.append(f"%scratch = alloca [{self._scratch_words} x i64]")
+        self.code.prologue.append(f"%frame = alloca [{self.frame_words} x i64]")
 
     # Values
 
@@ -100,11 +107,13 @@ class Emitter:
 
     def block(self, block: Block) -> None:
         """Emits the ops, and leaves one reference for each buffer that the block yields."""
-        lifetimes, handlers = self.unit.lifetimes, self.unit.handlers
+        lifetimes = self.unit.lifetimes
         self._give_up(lifetimes.ending.get(block, ()))
-        for op in block.ops:
-            handlers[op.kind](self, op)
-            self._give_up(lifetimes.ending.get(op, ()))
+        for piece in self.unit.segments.pieces.get(block) or block.ops:
+            if isinstance(piece, Segment):
+                self.unit.emit_segment(self, piece)
+            else:
+                self.op(piece)
         passed_on = set()
         for value in block.results:
             root = lifetimes.root(value)
@@ -112,6 +121,10 @@ class Emitter:
                 passed_on.add(root)
             else:
                 self.retain(value)
+
+    def op(self, op: Op) -> None:
+        self.unit.handlers[op.kind](self, op)
+        self._give_up(self.unit.lifetimes.ending.get(op, ()))
 
     def retain(self, value: Value) -> None:
         if value.is_memref and self.unit.lifetimes.is_counted(value):
@@ -122,8 +135,10 @@ class Emitter:
 
     def _give_up(self, values: Sequence[Value]) -> None:
         for value in values:
-            if finalizer := self.finalizers.pop(value, None):
-                finalizer()
+            if value in self.stacks:
+                self.unit.end_cache(self, value)
+            elif value in self.unit.lifetimes.on_stack and value.op and value.op.attrs.get("tape"):
+                self.count_tape(-int(static_bytes(value.op)))
             elif self.unit.lifetimes.is_counted(value):
                 self.release(self.buffers[value].block)
 
@@ -152,11 +167,11 @@ class Emitter:
             self.code.give(1)
 
     def spend(self, work: Reg | int) -> None:
-        self._fuel.set(self._fuel.get() - work)
+        self.fuel.set(self.fuel.get() - work)
 
     def poll(self, work: Reg | int) -> None:
         """Accounts for work, and once the fuel is spent, lets Ctrl-C stop the call."""
         self.spend(work)
-        with self.code.when(self._fuel.get() < 0, rarely=True):
-            self._fuel.set(FUEL)
+        with self.code.when(self.fuel.get() < 0, rarely=True):
+            self.fuel.set(FUEL)
             self.stop_if(self.code.call("i1", "tinyad_poll", self.context, traits=f"cold {_BOOKKEEPING_ONLY}"))

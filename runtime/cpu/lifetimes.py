@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 
 from tinyad.ir.core import Block, Constant, Function, Op, Value
 from tinyad.ir.ops import cache, func, memref
@@ -29,12 +30,14 @@ def static_bytes(alloc: Op) -> float:
 
 
 class Lifetimes:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, outliving: Iterable[Value]) -> None:
+        """`outliving` are values that are used after the LLVM function which makes them has returned."""
         self._roots: dict[Value, Value] = {}
         self._last_use: dict[Value, Op | Block | None] = {}  # a block stands for its start, and None for its yield
         self._current: dict[Block | None, Op | None] = {}
         self._escaping: set[Value] = set()
         self._visit(function.body)
+        self._escaping.update(map(self.root, outliving))
 
         self.placeholders: set[Value] = set()
         self.on_stack: set[Value] = set()

@@ -31,7 +31,8 @@ def runs_as_tasks(loop: Op) -> bool:
 
 
 def emit_tasks(emitter: Emitter, loop: Op) -> None:
-    unit, values = emitter.unit, captured(loop)
+    unit, used = emitter.unit, captured(loop)
+    values = list(dict.fromkeys([*used, *map(unit.lifetimes.root, used)]))
     unit.libraries.add("threads")
     name = f"task{len(unit.module.procedures)}"
     code, (context, captures, index) = unit.module.define(name, "i1", "ptr", "ptr", "i64", linkage="internal")

@@ -33,6 +33,12 @@ def allocated_bytes():
     return mapped + in_heap
 
 
+def forget_earlier_needs():
+    """A failed call makes its context drop large blocks."""
+    with pytest.raises(MemoryError):
+        compiled([i64], lambda b, size: [b.alloc(f64, [size])])(-1)
+
+
 def call(builder, run, inputs, outputs):
     builder.create(func.call, [*inputs, *outputs], callee=func.Routine("routine", run), inputs=len(inputs))
 
@@ -159,6 +165,28 @@ def test_idle_blocks_of_many_sizes_do_not_pile_up():
 
         b.loop(1, steps, step)
 
-    native, before = compiled([i64], fill), allocated_bytes()
+    native = compiled([i64], fill)
+    forget_earlier_needs()
+    before = allocated_bytes()
     native(100)  # 560 MB, if one block were kept for each size class
     assert allocated_bytes() - before < 200 << 20
+
+
+def test_a_large_tape_is_kept_for_the_next_call():
+    found = []
+
+    def mark(xp, tape):
+        found.append(tape[1 << 20])
+        tape[1 << 20] = 42
+        return ()
+
+    def fill(b, size):
+        result = b.alloc(f64, [1 << 18])
+        call(b, mark, [b.alloc(f64, [size], tape=True)], [])
+        return [result]
+
+    native = compiled([i64], fill)
+    forget_earlier_needs()
+    for _ in range(3):
+        native(12 << 20)
+    assert found[1:] == [42, 42]

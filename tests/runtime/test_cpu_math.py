@@ -65,7 +65,7 @@ def test_scalar_vector_and_library_forms_give_the_same_bits(name, type, monkeypa
     (in_a_loop,) = shared_elementwise(name, type)(x)
     scalar = compiled([type], lambda builder, x: [builder.emit(REGISTRY[f"math.{name}"], x)])
     np.testing.assert_array_equal(in_a_loop, np.array([scalar(number)[0] for number in x], type.dtype))
-    monkeypatch.setattr(calls, "_MOST_INLINED", 0)
+    monkeypatch.setattr(calls, "_MOST_INLINED", {True: 0, False: 0})
     np.testing.assert_array_equal(in_a_loop, elementwise(name, type)(x)[0])
 
 

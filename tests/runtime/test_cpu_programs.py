@@ -22,9 +22,18 @@ from tinyad.ir.core import TRUE, constant
 from tinyad.ir.ops import affine, arith, cache, linalg, memref, scf
 from tinyad.ir.types import CacheType, Layout, MemRefType, f32, f64, i1, i64
 from tinyad.runtime import cpu
+from tinyad.runtime.cpu import segments
 
 X = np.random.default_rng(0).normal(size=37)
 A = np.random.default_rng(1).normal(size=(5, 7))
+
+
+@pytest.fixture(autouse=True, params=["whole", "in segments"])
+def cutting(request, monkeypatch):
+    """Runs each test again as if its function were large."""
+    if request.param != "whole":
+        for limit in ("SEGMENT_WEIGHT", "HEAVIEST_WHOLE", "HEAVIEST_WHOLE_INNERMOST_LOOP"):
+            monkeypatch.setattr(segments, limit, 3)
 
 
 def new_cache(builder, element):

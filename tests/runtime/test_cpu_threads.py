@@ -57,6 +57,15 @@ def test_each_task_runs_once(task_sums, count):
         assert task_sums(np.ones(size), count)[0].tolist() == [size + k for k in range(count)]
 
 
+def test_large_tasks_are_cut_into_segments(monkeypatch):
+    for limit in ("SEGMENT_WEIGHT", "HEAVIEST_WHOLE"):
+        monkeypatch.setattr(cpu.segments, limit, 3)
+    assert compiled([VECTOR, i64], sums_by_task)(np.ones(50), 3)[0].tolist() == [50, 51, 52]
+    endless = compiled([i64], nested)
+    with ctrl_c_soon(), pytest.raises(KeyboardInterrupt):
+        endless(2**62 + 77)
+
+
 def test_the_lowest_failing_task_wins(task_sums):
     for failing in [[0, 3], [1, 2, 3], [2, 3], [3]] * 20:
         x = np.ones(2000)

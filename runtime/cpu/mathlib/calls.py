@@ -13,7 +13,8 @@ from tinyad.runtime.cpu.llvm_text import Module, Reg, mangled
 from tinyad.runtime.cpu.mathlib.kernels import KERNELS
 
 _PURE = "willreturn memory(none)"
-_MOST_INLINED = 128  # beyond this, compile time matters more
+# Compile time limits how many calls are inlined: in loops that may become vector code, and elsewhere.
+_MOST_INLINED = {True: 96, False: 32}
 _LANE_BYTES = {"double": 8, "float": 4}
 
 
@@ -22,7 +23,7 @@ class MathCalls:
 
     def __init__(self, module: Module, libraries: set[str]) -> None:
         self.module, self.libraries = module, libraries
-        self._inlined = 0
+        self._inlined = {True: 0, False: 0}
         self._variants: dict[str, None] = {}
 
     def emit(self, name: str, operands: Sequence[Reg], may_vectorize: bool) -> Reg:
@@ -30,8 +31,9 @@ class MathCalls:
             return _call_libm(name, *operands)
         (x,) = operands
         # The branch to libm would keep LLVM from vectorising the loop.
-        if self._inlined < _MOST_INLINED and not (may_vectorize and KERNELS[name].needs_libm):
-            self._inlined += 1
+        blocks_vectors = may_vectorize and KERNELS[name].needs_libm
+        if self._inlined[may_vectorize] < _MOST_INLINED[may_vectorize] and not blocks_vectors:
+            self._inlined[may_vectorize] += 1
             return _evaluate(name, x)
         self.libraries.add(name)
         variants = []

@@ -93,6 +93,7 @@ def _end(module: Module) -> None:
     # Only the context on top, which the next call takes, may keep much.
     with code.when(context[Context.HELD] > retained_bytes(), rarely=True):
         code.run("tinyad_trim", context, 0, retained_bytes())
+        context[Context.MOST_NEEDED] = retained_bytes()
     with code.when(below.differs(0)), code.when(below[Context.HELD] > SPARE_BYTES):
         code.run("tinyad_trim", below, 0, SPARE_BYTES)
     context[Context.NEXT] = below

@@ -74,11 +74,23 @@ def _trim(module: Module) -> None:
                 code.run("tinyad_discard", context, block)
 
 
+def _make_room(code: Procedure, context: Reg, wanted: Reg) -> None:
+    """Drops idle blocks, so that the context never holds much more than it has needed at one time."""
+    needed = code.variable(context[Context.HELD] + wanted)
+    with (
+        code.counting(_size_class(code.constant(_BIG))[0], SIZE_CLASSES) as size_class,
+        code.following(_idle_list(context, size_class).load("ptr"), Block.LINK) as block,
+    ):
+        needed.set(needed.get() - block[Block.CAPACITY] - Block.BYTES)
+    context[Context.MOST_NEEDED] = context[Context.MOST_NEEDED].intrinsic("smax", needed.get())
+    code.run("tinyad_trim", context, _BIG, context[Context.MOST_NEEDED] - needed.get() + SPARE_BYTES)
+
+
 def _fresh_block(module: Module) -> None:
     code, (context, size) = module.define("fresh_block", "ptr", "ptr", "i64", linkage="internal", attributes="noinline")
     size_class, capacity = _size_class(size)
     with code.when(size >= _BIG):
-        code.run("tinyad_trim", context, _BIG, SPARE_BYTES)
+        _make_room(code, context, capacity)
     place = code.stack("ptr")
     with code.when(code.call("i32", "posix_memalign", place, _ALIGNMENT, capacity).differs(0)):
         code.run("tinyad_trim", context, 0, 0)
@@ -143,6 +155,7 @@ def _release_all(module: Module) -> None:
         block[Block.REFERENCES] = 1
         code.run("tinyad_release", context, block)
     code.run("tinyad_trim", context, _BIG, SPARE_BYTES)
+    context[Context.MOST_NEEDED] = 0
 
 
 def _grow(module: Module) -> None:

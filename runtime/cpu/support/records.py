@@ -29,7 +29,8 @@ class Context:
     TAPE = Field(96)  # bytes, counted only by `measure_tape`
     TAPE_PEAK = Field(104)
     MEASURING = Field(112)
-    IDLE = 120  # where the lists of idle blocks start, one to a size class
+    MOST_NEEDED = Field(120)  # the most bytes that have been in use at once, as far as is known
+    IDLE = 128  # where the lists of idle blocks start, one to a size class
     BYTES = IDLE + WORD * SIZE_CLASSES
 
 
