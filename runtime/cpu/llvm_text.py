@@ -186,7 +186,7 @@ class Module:
     ) -> tuple[Procedure, list[Reg]]:
         """A new function and its parameters, each of which is given as a type and then any attributes."""
         arguments = ", ".join(f"{parameter} %p{k}" for k, parameter in enumerate(parameters))
-        code = Procedure(self, name, result, f"define {linkage} {result} @{name}({arguments}) {attributes} #0")
+        code = Procedure(self, result, f"define {linkage} {result} @{name}({arguments}) {attributes} #0")
         self.procedures[name] = code
         types = [parameter if parameter[0] == "<" else parameter.split()[0] for parameter in parameters]
         return code, [Reg(code, type, f"%p{k}") for k, type in enumerate(types)]
@@ -214,8 +214,8 @@ class Module:
 class Procedure:
     """The body of one LLVM function."""
 
-    def __init__(self, module: Module, name: str, result: str, header: str) -> None:
-        self.module, self.name, self.result, self.header = module, name, result, header
+    def __init__(self, module: Module, result: str, header: str) -> None:
+        self.module, self.result, self.header = module, result, header
         self.prologue: list[str] = []
         self.lines: list[str] = []
         self._numbers = itertools.count()

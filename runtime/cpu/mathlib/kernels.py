@@ -1,6 +1,7 @@
 """The formulas. Each is straight-line IEEE arithmetic with explicit FMA, for a scalar or a vector of any width.
 
-Polynomials are summed as trees, which keeps a scalar loop's latency low.
+Polynomials are summed as trees, which keeps a scalar loop's latency low. `pow` is left to libm: without tables, its
+double-length logarithm would lengthen every scalar loop that waits on it.
 """
 
 from __future__ import annotations

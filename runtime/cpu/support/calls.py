@@ -28,6 +28,7 @@ NUMPY_API = {"numpy_array_type": 2, "numpy_new": 93, "numpy_set_base": 282, "num
 
 _METH_FASTCALL = 0x80
 _MAX_RANK = 64
+_BUFFER = ("ptr", "i64", "i64", "i64")  # descriptor, rank, NumPy's number for the dtype, item size
 _NANOSECONDS_BETWEEN_SIGNAL_CHECKS = 100_000_000
 
 
@@ -194,9 +195,6 @@ def _export(module: Module) -> None:
         code.run("Py_IncRef", base.get())
         code.call("i32", "numpy_set_base", view, base.get())
     code.give(view)
-
-
-_BUFFER = ("ptr", "i64", "i64", "i64")  # descriptor, rank, NumPy's number for the dtype, item size
 
 
 def _take_back(module: Module) -> None:
