@@ -172,7 +172,7 @@ class Block:
         return self.args[-1]
 
     def set_ops(self, ops: Iterable[Op]) -> None:
-        self.ops = list(ops)
+        self.ops[:] = list(ops)  # in place, since a builder may hold the list
         for op in self.ops:
             op.block = self
 

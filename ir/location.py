@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 _SHOWN_CALLS = 12
@@ -16,6 +16,7 @@ class Location(NamedTuple):
     start: int = 0
     end: int = 0
     caller: Location | None = None
+    detail: Hashable = None  # tells apart places that are shown alike
 
     def chain(self) -> Iterator[Location]:
         """This place, then each call that led to it."""

@@ -33,6 +33,15 @@ def all_accumulator_ops(loop: Op) -> list[list[Op] | None]:
     return [flows.accumulator_ops(k) for k in range(len(loop.results))]
 
 
+def accumulators(loop: Op) -> dict[int, set[Value]]:
+    """The partial sums of each lane that is a pure accumulator."""
+    if not loop.results:
+        return {}
+    flows = _Flows(loop)
+    found = [k for k in range(len(loop.results)) if flows.accumulator_ops(k) is not None]
+    return {k: flows.partial_sums(loop.body.args[1 + k]) or set() for k in found}
+
+
 class _Flows:
     """Where each value in a loop's body would go, if it were a partial sum."""
 

@@ -1,1 +1,1 @@
-"""Forward and reverse differentiation of IR."""
+"""Expands `ad.forward` and `ad.reverse` into ordinary IR."""

@@ -1,1 +1,1 @@
-"""Questions about IR. Nothing here changes it."""
+"""Questions about the IR. Nothing here changes it."""

@@ -1,1 +1,20 @@
-"""NumPy, math and the builtins, written on a few intrinsics."""
+"""NumPy, `math` and the builtins, for staged values. Importing a module here adds its functions to the registry.
+
+A function in this package runs at compile time. It builds on `arrays` and `folds`, or is marked `@compiled` and written
+as a user would write it. One rule holds throughout: a check inside a loop guards only its own iteration.
+"""
+
+from tinyad.lib import builtins, creation, fallbacks, indexing, math, operators, products, reductions, sequences, ufuncs
+
+__all__ = [
+    "builtins",
+    "creation",
+    "fallbacks",
+    "indexing",
+    "math",
+    "operators",
+    "products",
+    "reductions",
+    "sequences",
+    "ufuncs",
+]

@@ -1,1 +1,1 @@
-"""Rewrites of IR that keep its meaning."""
+"""Rewrites that keep a function's meaning. Each takes a `Function` and changes it in place."""

@@ -1,0 +1,117 @@
+"""Finds, in the reverse sweep, the values of the forward one: by recomputing them or from the tape, as planned.
+
+Each forward block has a mirror, which runs once for each of its runs, in the opposite order. A value is brought back in
+the mirror of the block that defines it, just before its first use.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from tinyad.ad.cut import Node, Plan, Snapshot
+from tinyad.ad.needs import Contents
+from tinyad.ad.report import Kept, Report
+from tinyad.ad.tape import Tape
+from tinyad.analysis.slices import backward_slice, inputs_of
+from tinyad.ir.builder import Builder
+from tinyad.ir.core import Block, Op, Value
+from tinyad.ir.definition import accessed
+from tinyad.passes.rewriting import copy_of
+
+_SEARCHED = 64
+
+
+class Mirrors:
+    def __init__(self, plan: Plan, tape: Tape, report: Report) -> None:
+        self.plan, self.tape, self.report = plan, tape, report
+        self._builders: dict[Block, Builder] = {}
+        self._found: dict[Value, Value] = {}
+        self._snapshots: dict[tuple[Op, Value], Value] = {}
+        self._notes: dict[Value, Kept] = {}
+
+    @contextmanager
+    def mirroring(self, block: Block, mirror: Block, known: Mapping[Value, Value]) -> Iterator[None]:
+        self._builders[block] = Builder(mirror)
+        self._found.update(known)
+        yield
+        del self._builders[block]
+
+    def lookup(self, value: Value) -> Value:
+        if value.block not in self._builders:
+            return value  # from the scope's own block, or from outside it
+        if value not in self._found:
+            if value in self.plan.recomputed and value.op:
+                for op in backward_slice([value], self._is_leaf, inputs=self._inputs):
+                    self._recompute(op)
+            else:
+                self._found[value] = self._restore(value)
+        return self._found[value]
+
+    def contents(self, op: Op, buffer: Value) -> Value:
+        """A buffer that holds what this one did just after `op`."""
+        need = Contents(op, buffer)
+        if need in self.plan.recomputed:
+            return self.lookup(buffer)
+        copy = copy_of(self.tape.after(op), buffer, tape=True)
+        return self._fetch(copy, Kept("copy", copy, op.location, self.plan.forced_by.get(need)))
+
+    def overwritten(self, store: Op) -> Value:
+        """What the store's element held before it."""
+        old = self.tape.before(store).load(*accessed(store))
+        return self._fetch(old, Kept("overwritten value", old, store.location, store))
+
+    def _is_leaf(self, value: Value) -> bool:
+        return value in self._found or value not in self.plan.recomputed or value.block not in self._builders
+
+    def _inputs(self, op: Op) -> list[Value]:
+        return op.operands[1:] if op in self.plan.snapshots else inputs_of(op)
+
+    def _recompute(self, op: Op) -> None:
+        assert op.block
+        if all(result in self._found for result in op.results):
+            return
+        mapping = {value: self.lookup(value) for value in self._inputs(op)}
+        if op in self.plan.snapshots:
+            mapping[op.operands[0]] = self._snapshot(self.plan.snapshots[op])
+        builder = self._builders[op.block]
+        builder.location = op.location
+        builder.inline([op], mapping)
+        for result in op.results:
+            self._found.setdefault(result, mapping[result])
+        self.report.recomputed.append(op)
+
+    def _snapshot(self, snapshot: Snapshot) -> Value:
+        key = snapshot.before, snapshot.buffer
+        if key not in self._snapshots:
+            copy = copy_of(self.tape.before(snapshot.before), snapshot.buffer, tape=True)
+            note = Kept("snapshot", copy, snapshot.before.location, self.plan.forced_by.get(snapshot))
+            self._snapshots[key] = self._fetch(copy, note)
+        return self._snapshots[key]
+
+    def _fetch(self, value: Value, note: Kept) -> Value:
+        self._notes[value] = note
+        if value.block not in self._builders and value.is_memref:
+            self.report.kept.append(note)
+        return self.lookup(value)
+
+    def _restore(self, value: Value) -> Value:
+        assert value.block and value.block.owner
+        location = (value.op or value.block.owner).location
+        if value in self._notes or value in self.plan.inputs or not (value.op and value.op.attrs.get("tape")):
+            kind = "value" if not value.is_memref else "array" if value.op and not value.op.regions else "reference"
+            self.report.kept.append(self._notes.get(value) or Kept(kind, value, location, self._cause(value)))
+        builder = self._builders[value.block]
+        builder.location = location
+        return self.tape.carry(value, builder, self.lookup)
+
+    def _cause(self, value: Value) -> Op | None:
+        """The nearest write that keeps the value from being recomputed."""
+        pending: list[Node] = [value]
+        for node in pending:
+            if node in self.plan.forced_by:
+                return self.plan.forced_by[node]
+            pending += [other for other in self.plan.inputs.get(node, ()) if other not in pending][
+                : _SEARCHED - len(pending)
+            ]
+        return None

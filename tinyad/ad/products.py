@@ -1,0 +1,48 @@
+"""Matrix products inside derivatives. BLAS knows nothing of "a zero factor wins", so a NaN has them done again."""
+
+from __future__ import annotations
+
+import operator
+
+from tinyad.ad.linearize import Products, apply_step
+from tinyad.ir.builder import Builder
+from tinyad.ir.core import ZERO, Value
+from tinyad.ir.ops import linalg, scf
+from tinyad.ir.terms import Step
+from tinyad.ir.types import i64
+from tinyad.passes.rewriting import add_elements
+
+
+def count_nans(builder: Builder, value: Value) -> Value:
+    """In a buffer, or in one scalar."""
+    sizes = builder.shape(value) if value.is_memref else []
+
+    def count(at: list[Value], total: Value) -> list[Value]:
+        if len(at) < len(sizes):
+            return builder.loop(0, sizes[len(at)], lambda i, so_far: count([*at, i], so_far), [total], scf.parallel)
+        element = builder.load(value, at) if value.is_memref else value
+        return [builder.add(total, builder.cast(builder.compare(operator.ne, element, element), i64))]
+
+    return count([], ZERO)[0]
+
+
+def add_product(builder: Builder, products: Products, a: Value, b: Value, target: Value) -> None:
+    """`target += a @ b`."""
+    if products is not Products.GUARDED:
+        builder.create(linalg.matmul, [a, b, target])
+        return
+    attempt = builder.alloc_like(target, zeroed=True)
+    builder.create(linalg.matmul, [a, b, attempt])
+    (rows, inner), columns = builder.shape(a), builder.shape(b)[1]
+
+    def add_term(at: list[Value]) -> None:
+        i, k, j = at
+        term = apply_step(builder, products, Step.MULTIPLY, builder.load(a, [i, k]), builder.load(b, [k, j]))
+        builder.accumulate(term, target, [i, j])
+
+    is_clean = builder.compare(operator.eq, count_nans(builder, attempt), 0)
+    builder.branch(
+        is_clean,
+        lambda: add_elements(builder, attempt, target),
+        lambda: builder.for_each([rows, inner, columns], add_term),
+    )

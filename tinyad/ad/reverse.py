@@ -1,0 +1,268 @@
+"""Reverse mode: a block is followed by its mirror image, which carries adjoints from its results to its inputs.
+
+A *scope* is a block that holds both of its own sweeps: the region being differentiated, or the body of a loop whose
+iterations are reversed one by one (see `deferral`). Its own values need no tape, and `cut` decides about those below.
+
+    %x = memref.load %m[%i]       reverses to    memref.accumulate %dx, %dm[%i]
+    memref.store %x, %m[%i]       reverses to    %dx = memref.load %dm[%i];  memref.store 0, %dm[%i]
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tinyad.ad.adjoints import Adjoints, Rules
+from tinyad.ad.clobbers import Clobbers
+from tinyad.ad.costs import Costs
+from tinyad.ad.cut import Cutter, rotation
+from tinyad.ad.deferral import Deferral, find_deferrals
+from tinyad.ad.linearize import Products, linearize
+from tinyad.ad.mirrors import Mirrors
+from tinyad.ad.needs import Linearized, Need
+from tinyad.ad.report import Report
+from tinyad.ad.shadows import add_shadows
+from tinyad.ad.tape import Tape
+from tinyad.ad.while_loops import count_trips
+from tinyad.analysis.activity import Activity
+from tinyad.analysis.alias import Aliasing
+from tinyad.analysis.effects import outer_accesses
+from tinyad.analysis.estimates import Estimates
+from tinyad.ir.builder import Builder
+from tinyad.ir.core import ONE, ZERO, Block, Function, Op, Value, clone_op, substitute
+from tinyad.ir.definition import Control
+from tinyad.ir.location import UNKNOWN
+from tinyad.ir.ops import arith, scf
+from tinyad.ir.reductions import accumulators
+from tinyad.ir.types import i64
+from tinyad.passes.rewriting import add_elements, copy_of
+
+_REFERENCE_BYTES = 32
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """With all of these off, every needed value is pushed on a stack, which is right as it stands."""
+
+    min_cut: bool = True
+    flat_tapes: bool = True
+    deferral: bool = True
+
+
+@dataclass
+class Reversal:
+    """What all scopes of one request share."""
+
+    region: Linearized
+    aliasing: Aliasing
+    estimates: Estimates
+    measured: Estimates  # from the true sizes, for the report
+    strategy: Strategy
+    report: Report
+    replaced: dict[Value, Value]
+
+
+def differentiate_reverse(
+    function: Function, request: Op, products: Products, strategy: Strategy, report: Report
+) -> list[Value]:
+    """Extends the request's region, and returns the adjoints of its arguments."""
+    body, count = request.body, request.attrs["outputs"]
+    trip_counts = count_trips(body)
+    outputs, seeds = body.results[:count], request.operands[len(body.args) :]
+    activity = Activity(body, body.args, outputs)
+    chains = linearize(body, activity)
+    prologue = Builder(body, request.location, [])
+    gradients = {arg: prologue.alloc_like(arg, zeroed=True) for arg in body.args if arg.is_memref}
+    region = Linearized(activity, chains, add_shadows(request, activity, gradients), products, trip_counts)
+    body.set_ops([*prologue.ops, *body.ops])
+
+    sizes = {function.body.args[position]: size for position, size in report.sizes.items()}
+    estimates, measured = Estimates(function.body), Estimates(function.body, sizes)
+    shared = Reversal(region, Aliasing(Function("", body)), estimates, measured, strategy, report, {})
+    scope = Scope(body, shared)
+    # The reverse sweep may undo stores, so results are set aside first.
+    body.results = [copy_of(scope.builder, value) if value.is_memref else value for value in body.results]
+    adjoints = Adjoints(scope.builder)
+    for output, seed in zip(outputs, seeds, strict=True):
+        if output in activity and output.is_memref:
+            add_elements(scope.builder, seed, region.shadows[output])
+        elif output in activity:
+            adjoints.add(output, seed)
+    scope.reverse(adjoints)
+    found = [gradients.get(arg) or adjoints.take(arg) for arg in body.args]
+    substitute(body, shared.replaced)
+    return found
+
+
+class Scope:
+    """Plans on construction. What is then emitted with `builder` runs between the two sweeps."""
+
+    def __init__(self, block: Block, shared: Reversal) -> None:
+        self.block, self.shared, self.region = block, shared, shared.region
+        self.forward = list(block.ops)
+        self.busy = _with_ancestors([op for op in block.walk() if self.region.is_active(op)], block)
+        self.deferral = Deferral()
+        if shared.strategy.deferral:
+            self.deferral = find_deferrals(block, shared.aliasing, self.busy, self.region.needs)
+        clobbers = Clobbers(block, shared.aliasing, self.deferral.replayed)
+        cutter = Cutter(block, self.region, clobbers, Costs(block, shared.estimates, shared.aliasing))
+        self.plan = cutter.solve(self._needs(), shared.strategy.min_cut)
+        shared.report.plans.append(self.plan)
+        self.busy |= _with_ancestors(list(self.plan.undone), block)
+        self.tape = Tape(block, shared.strategy.flat_tapes)
+        self.mirrors = Mirrors(self.plan, self.tape, shared.report)
+        self.rules = Rules(self.region, self.mirrors)
+        self.builder = Builder(block, block.owner.location if block.owner else UNKNOWN, [])
+        self.stand_ins: dict[Op, Op] = {}
+
+    def _needs(self) -> Iterator[Need]:
+        later = self.deferral.deferred | self.deferral.replayed
+        for op in (inner for top in self.forward if top not in later for inner in top.walk() if inner in self.busy):
+            yield from self.region.control(op) if op.regions else self.region.needs(op)
+
+    def reverse(self, adjoints: Adjoints) -> None:
+        """Completes the block. `adjoints` goes from those of its results to those of the values that it uses."""
+        report, deferral = self.shared.report, self.deferral
+        first_note = len(report.kept)
+        self.sweep(self.forward, adjoints)
+        self.block.ops = [
+            self.stand_ins.get(op, op)
+            for op in self.forward
+            if op not in deferral.deferred and op not in deferral.waiting
+        ]
+        for note in report.kept[first_note:]:
+            size = _REFERENCE_BYTES if note.kind == "reference" else self.shared.measured.bytes_of(note.value)
+            note.bytes = note.bytes or size * self.shared.measured.executions(
+                note.value.block, self.block, branch_share=1
+            )
+        self.shared.replaced |= self.tape.commit()
+        self.block.set_ops([*self.block.ops, *self.builder.ops, *(op for op in self.forward if op in deferral.waiting)])
+
+    def sweep(self, ops: Sequence[Op], adjoints: Adjoints) -> None:
+        builder = adjoints.builder
+        for op in reversed(ops):
+            if op not in self.busy:
+                continue
+            builder.location = op.location
+            if op in self.deferral.deferred or op in self.deferral.replayed:
+                self.reverse_in_place(op, adjoints)
+            elif op.kind.control is Control.BRANCH:
+                self.mirror_branch(op, adjoints)
+            elif op.kind.is_loop:
+                self.mirror_loop(op, adjoints)
+            else:
+                self.rules.reverse(op, adjoints)
+
+    def active_lanes(self, op: Op) -> list[int]:
+        return [k for k, result in enumerate(op.results) if not result.is_memref and result in self.region.activity]
+
+    def pass_back(self, adjoints: Adjoints, values: Sequence[Value], given: Sequence[Value]) -> None:
+        for value, adjoint in zip(values, given, strict=True):
+            if value in self.region.activity:
+                adjoints.add(value, adjoint)
+
+    def mirror_branch(self, op: Op, adjoints: Adjoints) -> None:
+        lanes = self.active_lanes(op)
+        given = [adjoints.take(op.results[k]) for k in lanes]
+        mirror = Op(scf.if_, [self.mirrors.lookup(op.operands[0])], (), {}, [Block(), Block()], op.location)
+        mirror.block = adjoints.builder.block
+        shares = [Adjoints(Builder(arm)) for arm in mirror.regions]
+        for arm, inner in zip(op.regions, shares, strict=True):
+            with self.mirrors.mirroring(arm, inner.builder.block, {}):
+                self.pass_back(inner, [arm.results[k] for k in lanes], given)
+                self.sweep(arm.ops, inner)
+        adjoints.collect(mirror, shares)
+
+    def mirror_loop(self, op: Op, adjoints: Adjoints) -> None:
+        builder, lookup, body = adjoints.builder, self.mirrors.lookup, op.body
+        is_counted = op.kind.control is Control.COUNTED
+        initial, arguments = (op.operands[3:], body.args[1:]) if is_counted else (op.operands, body.args)
+        bounds = (
+            [*map(lookup, op.operands[:2]), op.operands[2]]
+            if is_counted
+            else [ZERO, lookup(self.region.trip_counts[op]), ONE]
+        )
+        # The adjoint of a sum is the same in every iteration, and so needs no lane.
+        sums = accumulators(op) if is_counted else {}
+        steady = {k: adjoints.take(op.results[k]) for k in self.active_lanes(op) if k in sums}
+        lanes, moves = [k for k in self.active_lanes(op) if k not in sums], rotation(op)
+        entering = [*(adjoints.take(op.results[k]) for k in lanes), *(lookup(op.results[k]) for k in moves)]
+        types = [op.results[k].type for k in (*lanes, *moves)]
+        mirror = Op(scf.for_, [*bounds, *entering], types, {}, [Block([i64, *types])], op.location)
+        mirror.block = builder.block
+
+        index = Value(i64, mirror.body)  # stands for the forward index until the direction is known
+        rotated = dict(
+            zip((arguments[source] for source in moves.values()), mirror.body.args[1 + len(lanes) :], strict=True)
+        )
+        inner = Adjoints(Builder(mirror.body, op.location))
+        with self.mirrors.mirroring(body, mirror.body, rotated | ({body.args[0]: index} if is_counted else {})):
+            self.pass_back(
+                inner,
+                [body.results[k] for k in (*lanes, *steady)],
+                [*mirror.body.args[1 : 1 + len(lanes)], *steady.values()],
+            )
+            self.sweep(body.ops, inner)
+        mirror.body.results = [*(inner.take(arguments[k]) for k in lanes), *(rotated[arguments[k]] for k in moves)]
+        for k in steady:
+            inner.take(arguments[k])
+
+        if op.kind.parallel and op not in self.tape.stacked:
+            mirror.kind = scf.parallel
+            substitute(mirror.body, {index: mirror.body.args[0]})
+        else:
+            _run_backwards(builder, mirror, index)
+        adjoints.collect(mirror, [inner])
+        self.pass_back(
+            adjoints, [initial[k] for k in (*lanes, *steady)], [*mirror.results[: len(lanes)], *steady.values()]
+        )
+
+    def reverse_in_place(self, op: Op, adjoints: Adjoints) -> None:
+        """Moves the op into the reverse sweep, where each of its regions becomes a scope."""
+        lanes = self.active_lanes(op)
+        given = [adjoints.take(op.results[k]) for k in lanes]
+        stores = [access.op for access in outer_accesses(op, self.shared.aliasing) if access.changes]
+        if op in self.deferral.replayed:
+            self.stand_ins[op] = plain = clone_op(op, {})
+            plain.results, op.results = op.results, plain.results
+            for owner in (op, plain):
+                for result in owner.results:
+                    result.owner = owner
+            for inner in plain.walk():
+                inner.attrs |= {"ends": True} if inner.kind.control is Control.WHILE else {}
+        shares = []
+        for region in op.regions:
+            scope = Scope(region, self.shared)
+            shares.append(inner_adjoints := Adjoints(scope.builder))
+            self.pass_back(inner_adjoints, [region.results[k] for k in lanes], given)
+            scope.reverse(inner_adjoints)
+            inner_adjoints.builder = Builder(region, op.location)
+        for store in stores:  # the forward sweep has made them already
+            assert store.block
+            store.block.ops.remove(store)
+        if op.kind.is_loop:
+            self.shared.report.untaped.append(op)
+            for k in lanes:
+                shares[0].take(op.body.args[1 + k])
+            self.pass_back(adjoints, [op.operands[3 + k] for k in lanes], given)
+        adjoints.collect(op, shares)
+
+
+def _with_ancestors(ops: list[Op], scope: Block) -> set[Op]:
+    found: set[Op] = set()
+    for op in ops:
+        while op not in found:
+            found.add(op)
+            if op.block is scope or op.parent is None:
+                break
+            op = op.parent
+    return found
+
+
+def _run_backwards(builder: Builder, mirror: Op, index: Value) -> None:
+    lower, upper, step = mirror.operands[:3]
+    last = builder.sub(upper, 1)
+    last = builder.sub(last, builder.emit(arith.floormodsi, builder.sub(last, lower), step))
+    prologue = Builder(mirror.body, mirror.location, [])
+    substitute(mirror.body, {index: prologue.sub(last, prologue.sub(mirror.body.args[0], lower))})
+    mirror.body.set_ops([*prologue.ops, *mirror.body.ops])

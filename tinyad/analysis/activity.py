@@ -1,0 +1,75 @@
+"""Which values need a derivative: those that depend on an input, and on which an output depends.
+
+All positions of a lane are decided together, and so are all buffers that may be the same memory. So a constant that
+shares a lane with an active value gets a zero tangent, and a scratch array gets its shadow without being marked.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from tinyad.analysis.alias import storage_classes
+from tinyad.ir.core import Block, Op, Value
+from tinyad.ir.definition import CHANGES, Derivative, Effect, lanes
+from tinyad.ir.errors import UnsupportedError
+from tinyad.ir.ops import func, memref
+from tinyad.ir.types import ScalarType, holds_floats
+
+
+def _dependences(op: Op) -> Iterator[tuple[Value, Value]]:
+    """Each `(source, target)` along which a derivative flows. Buffers and caches stand for their contents."""
+    rules = op.kind.derivative
+    if isinstance(rules, tuple):
+        yield from ((operand, op.results[0]) for operand, rule in zip(op.operands, rules, strict=True) if rule)
+    elif op.regions:
+        for sources, targets in lanes(op):
+            yield from ((source, targets[0]) for source in sources)
+    elif rules is Derivative.STRUCTURAL and _has_rules(op):
+        effects = [(effect, target) for effect, target in op.kind.effects(op) if target is not None]
+        scalars = [operand for operand in op.operands if isinstance(operand.type, ScalarType)]
+        read = [target for effect, target in effects if Effect.READ in effect]
+        written = [target for effect, target in effects if effect & CHANGES]
+        yield from ((source, target) for source in (*scalars, *read) for target in (*op.results, *written))
+
+
+def _has_rules(op: Op) -> bool:
+    return op.kind is not func.call or bool(op.attrs["callee"].forward or op.attrs["callee"].reverse)
+
+
+class Activity:
+    def __init__(self, block: Block, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
+        self._leader = storage_classes(block)
+        ops = block.walk()
+        for op in ops:
+            for _, (first, *others) in lanes(op):
+                if not first.is_memref:
+                    self._leader.update(dict.fromkeys(others, first))
+        onward: dict[Value, list[Value]] = defaultdict(list)
+        backward: dict[Value, list[Value]] = defaultdict(list)
+        for op in ops:
+            for source, target in _dependences(op):
+                if source.owner is not None and holds_floats(source.type) and holds_floats(target.type):
+                    onward[self._node(source)].append(self._node(target))
+                    backward[self._node(target)].append(self._node(source))
+        self._active = self._reachable(inputs, onward) & self._reachable(outputs, backward)
+        for op in ops:
+            if op.kind is memref.reinterpret and self._node(op.result) in self._active:
+                raise UnsupportedError(
+                    "memory that is differentiated cannot be viewed as another dtype", "Use astype.", op.location
+                )
+
+    def __contains__(self, value: Value) -> bool:
+        return self._node(value) in self._active
+
+    def _node(self, value: Value) -> Value:
+        return self._leader.get(value, value)
+
+    def _reachable(self, start: Iterable[Value], edges: dict[Value, list[Value]]) -> set[Value]:
+        reached = {self._node(value) for value in start if value.owner is not None}
+        pending = list(reached)
+        while pending:
+            fresh = [node for node in edges.get(pending.pop(), ()) if node not in reached]
+            reached.update(fresh)
+            pending += fresh
+        return reached

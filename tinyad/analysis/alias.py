@@ -1,0 +1,135 @@
+"""Which buffers may share memory, through views, lanes, caches and the overlap between arguments.
+
+Every buffer has a *base*, which is itself with its views stripped, and *roots*: the allocations and arguments that it
+may point into. Bases with a root in common may still be proved distinct, as the buffers of a rotation are.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from tinyad.analysis.order import Order
+from tinyad.ir.core import Block, Function, Op, Value
+from tinyad.ir.definition import lanes
+from tinyad.ir.ops import cache, memref
+
+
+def base(buffer: Value) -> Value:
+    while (op := buffer.op) and op.kind.is_view:
+        buffer = op.operands[0]
+    return buffer
+
+
+def reference_flows(block: Block) -> Iterator[tuple[Value, Value]]:
+    """Each `(source, target)` where the target may refer to the source's memory. A cache refers to what it holds."""
+    for op in block.walk():
+        if op.kind.is_view:
+            yield op.operands[0], op.results[0]
+        elif op.regions:
+            for sources, targets in lanes(op):
+                if targets[0].is_memref:
+                    yield from ((source, target) for source in sources for target in targets)
+        elif op.kind is cache.push and op.operands[1].is_memref:
+            yield op.operands[1], op.operands[0]
+        elif op.kind in (cache.pop, cache.at) and op.results[0].is_memref:
+            yield op.operands[0], op.results[0]
+
+
+class Aliasing:
+    def __init__(self, function: Function) -> None:
+        self.body = body = function.body
+        self._distinct: dict[tuple[Value, Value], bool] = {}
+        self.overlapping: dict[Value, set[Value]] = defaultdict(set)
+        for first, second in function.overlaps:
+            self.overlapping[body.args[first]].add(body.args[second])
+            self.overlapping[body.args[second]].add(body.args[first])
+
+        onward: dict[Value, list[Value]] = defaultdict(list)
+        self._roots: dict[Value, set[Value]] = {}
+        for source, target in reference_flows(body):
+            if not (target.op and target.op.kind.is_view):
+                onward[base(source)].append(target)
+                self._roots[target] = set()
+        self.escaping = set(onward) | {base(result) for result in body.results if result.is_memref}
+        for root in onward.keys() - self._roots.keys():
+            pending = list(onward[root])
+            while pending:
+                if root not in self._roots[value := pending.pop()]:
+                    self._roots[value].add(root)
+                    pending += onward.get(value, ())
+        self.order = Order(body)
+
+    def roots(self, value: Value) -> set[Value]:
+        """A cache, as something that is read and written, is its own root."""
+        value = base(value)
+        return self._roots[value] if value in self._roots and value.is_memref else {value}
+
+    def reach(self, value: Value) -> set[Value]:
+        """The roots, and the arguments that overlap them."""
+        roots = self.roots(value)
+        return roots.union(*(self.overlapping.get(root, ()) for root in roots)) if self.overlapping else roots
+
+    def share_roots(self, first: Value, second: Value) -> bool:
+        """Whether the two may ever, at different times too, be the same memory."""
+        return not self.reach(first).isdisjoint(self.roots(second))
+
+    def may_alias(self, first: Value, second: Value) -> bool:
+        """Whether two values that are in scope together may share memory."""
+        first, second = base(first), base(second)
+        if first is second or not self.share_roots(first, second):
+            return first is second
+        if (first, second) not in self._distinct:
+            self._distinct[first, second] = self._prove_distinct(first, second)
+        return not self._distinct[first, second]
+
+    def is_visible(self, buffer: Value) -> bool:
+        """Whether the caller would see a write to the buffer, even if the call then failed."""
+        return any(root.owner is self.body for root in self.roots(buffer))
+
+    def is_private(self, buffer: Value, op: Op) -> bool:
+        """Whether the buffer is made inside `op`, and lives only in the block that makes it."""
+        root = base(buffer)
+        is_fresh = root.defined_by(cache.init) or (root.defined_by(memref.alloc) and root not in self.escaping)
+        return bool(is_fresh) and op.defines(root)
+
+    def _prove_distinct(self, first: Value, second: Value) -> bool:
+        """By induction over lanes: a pair is distinct if every pair that flows into it is."""
+        assumed, pending = set(), [(first, second)]
+        while pending:
+            early, late = sorted(map(base, pending.pop()), key=self.order.defined_at)
+            if early is late:
+                return False
+            if (early, late) in assumed or not self.share_roots(early, late) or late.defined_by(memref.alloc):
+                continue
+            assumed.add((early, late))
+            sources = _sources(late)
+            if sources is None:
+                return False
+            if early.owner is late.owner and (partners := _sources(early)):
+                pending += zip(partners, sources, strict=True)
+            else:
+                pending += [(early, source) for source in sources]
+        return True
+
+
+def _sources(value: Value) -> list[Value] | None:
+    """What flows into the target of a lane, or None for any other value."""
+    owner = value.owner.owner if isinstance(value.owner, Block) else value.owner
+    return next((sources for sources, targets in lanes(owner) if value in targets), None) if owner else None
+
+
+def storage_classes(block: Block) -> dict[Value, Value]:
+    """A representative for each group of values joined by `reference_flows`. A value that is missing stands alone."""
+    leader: dict[Value, Value] = {}
+
+    def find(value: Value) -> Value:
+        while (up := leader.setdefault(value, value)) is not value:
+            leader[value] = leader[up]
+            value = up
+        return value
+
+    for source, target in reference_flows(block):
+        first, second = find(source), find(target)
+        leader[second] = first
+    return {value: find(value) for value in list(leader)}

@@ -1,0 +1,92 @@
+"""Rough sizes, trip counts and costs, from the sizes on the call that was compiled. They steer only performance."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+
+from tinyad.analysis.slices import backward_slice
+from tinyad.ir.core import Block, Constant, Op, Value
+from tinyad.ir.definition import Control, lanes
+from tinyad.ir.folding import stated_shape
+from tinyad.ir.linear import loop_of_index
+from tinyad.ir.ops import arith, memref
+from tinyad.ir.types import i64
+
+UNKNOWN_COUNT = 16.0
+
+_ARITHMETIC: dict[object, Callable[..., float]] = {
+    arith.addi: lambda a, b: a + b,
+    arith.subi: lambda a, b: a - b,
+    arith.muli: lambda a, b: a * b,
+    arith.floordivsi: lambda a, b: a / (b or 1),
+    arith.floormodsi: lambda a, b: b / 2,
+    arith.minsi: min,
+    arith.maxsi: max,
+    arith.select: lambda _, a, b: max(a, b),
+}
+
+
+class Estimates:
+    def __init__(self, body: Block, actual: Mapping[Value, float] | None = None) -> None:
+        """`actual` gives some integers their true values."""
+        self._typical: dict[Value, float] = dict(actual or {})
+        self._exact = set(self._typical)
+        self._shapes = {op.operands[0]: op.operands[1:] for op in body.walk() if op.kind is memref.assume_shape}
+
+    def typical(self, value: Value) -> float:
+        if isinstance(value, Constant):
+            return float(value.value)
+        if value not in self._typical:
+            for op in backward_slice(
+                [value], lambda v: v in self._typical or v.type is not i64 or not (v.op and v.op.kind.speculatable)
+            ):
+                self._typical[op.result] = self._of_op(op)
+            loop = loop_of_index(value)
+            guess = (self.typical(loop.operands[0]) + self.typical(loop.operands[1])) / 2 if loop else UNKNOWN_COUNT
+            self._typical.setdefault(value, guess)
+        return self._typical[value]
+
+    def _of_op(self, op: Op) -> float:
+        if op.kind is arith.assume_range:
+            use_hint = "typical" in op.attrs and op.operands[0] not in self._exact
+            return float(op.attrs["typical"]) if use_hint else self.typical(op.operands[0])
+        if op.kind is memref.dim:
+            return self.shape(op.operands[0])[op.attrs["axis"]]
+        return _ARITHMETIC[op.kind](*map(self.typical, op.operands)) if op.kind in _ARITHMETIC else UNKNOWN_COUNT
+
+    def shape(self, buffer: Value) -> list[float]:
+        sizes = stated_shape(buffer) or self._shapes.get(buffer)
+        if sizes is not None:
+            return [max(self.typical(size), 1) for size in sizes]
+        owner = buffer.owner.owner if isinstance(buffer.owner, Block) else buffer.owner
+        entering = next((sources[0] for sources, targets in lanes(owner) if buffer in targets), None) if owner else None
+        if entering is not None and entering.serial < buffer.serial:
+            return self.shape(entering)
+        return [UNKNOWN_COUNT if extent is None else extent for extent in buffer.memref.shape]
+
+    def bytes_of(self, value: Value) -> float:
+        if value.is_memref:
+            return math.prod(self.shape(value)) * value.memref.element.dtype.itemsize
+        return value.scalar.dtype.itemsize
+
+    def trips(self, loop: Op) -> float:
+        if loop.kind.control is not Control.COUNTED:
+            return UNKNOWN_COUNT
+        lower, upper, step = map(self.typical, loop.operands[:3])
+        return max((upper - lower) / step, 1)
+
+    def executions(self, block: Block | None, within: Block | None = None, branch_share: float = 0.5) -> float:
+        """How often the block runs, in one run of `within` or of the function."""
+        count = 1.0
+        while block is not None and block is not within and (owner := block.owner):
+            count *= (
+                self.trips(owner) if owner.kind.is_loop else branch_share if owner.kind.control is Control.BRANCH else 1
+            )
+            block = owner.block
+        return count
+
+    def cost(self, op: Op) -> float:
+        """Cycles for one run, if nothing is vectorised."""
+        inside = sum(self.cost(inner) for region in op.regions for inner in region.ops)
+        return op.kind.cost + inside * (self.trips(op) if op.kind.is_loop else 0.5)

@@ -1,0 +1,49 @@
+"""Takes a staged function through the pipeline to code that runs, on the back end that its arrays select."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tinyad import pipeline
+from tinyad.ir.core import Function
+from tinyad.ir.printer import named_objects, print_function
+from tinyad.options import Executable, Options
+
+
+def fingerprint(function: Function) -> str:
+    """Equal for two functions only if they behave alike, down to the lines that their errors name."""
+    places = dict.fromkeys(
+        op.location.describe() for op in function.body.walk() if op.kind.effects(op) and not op.results
+    )
+    objects = [
+        f"{name} {getattr(thing, '__module__', '') if isinstance(thing, type) else id(thing)}"
+        for name, thing in named_objects(function).items()
+    ]
+    return hashlib.sha256("\0".join([print_function(function), *places, *objects]).encode(errors="replace")).hexdigest()
+
+
+@functools.cache
+def _compiler_version() -> str:
+    """A hash of tinyad's own source, so that cached code never outlives a change to it."""
+    root = Path(__file__).parent
+    files = [path for folder in (root, root / "ir", root / "runtime") for path in sorted(folder.rglob("*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+
+
+def build(function: Function, inputs: Sequence[Any], careful: bool, options: Options) -> Executable:
+    from tinyad.runtime import cpu
+    from tinyad.runtime.cpu import disk_cache
+
+    settings = pipeline.Settings(careful, options.disabled, options.verify, options.target or "cpu", cpu.thread_count())
+    if options.backend:
+        return options.backend(pipeline.run(function, settings))
+    key = f"{_compiler_version()} {fingerprint(function)} {careful} {sorted(options.disabled)} {settings.threads}"
+    code = None if options.verify else disk_cache.load(key)
+    if code is None:
+        code = cpu.generate(pipeline.run(function, settings))
+        disk_cache.store(key, code)
+    return cpu.load(code).run

@@ -1,0 +1,227 @@
+"""Calls: finds the compiled code whose guards accept the arguments, or compiles more."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from tinyad import backends, options, pipeline
+from tinyad.frontend.array_inputs import write_back
+from tinyad.frontend.calls import call
+from tinyad.frontend.functions import Transformed
+from tinyad.frontend.program import Program, stage_call
+from tinyad.frontend.source import find_source
+from tinyad.frontend.stage import Decisions, is_staging
+from tinyad.ir.core import Function
+from tinyad.ir.errors import Misspeculation, UnsupportedError
+from tinyad.ir.types import Layout
+
+Rule = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
+"""`rule(function, options, args, kwargs)` stages one call of a transformed function."""
+
+MAX_FUNCTIONS = 512
+MAX_VARIANTS = 64
+_RECURSION_LIMIT = 12_000  # staging nests a few Python calls for each call, branch and operator that it inlines
+_OVERLAP_WORK = 10_000
+
+_lock = threading.RLock()
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    with _lock:
+        usual = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(usual, _RECURSION_LIMIT))
+        try:
+            yield
+        except RecursionError:
+            raise UnsupportedError("the code nests too deeply to compile", "Split it into shorter steps.") from None
+        finally:
+            sys.setrecursionlimit(usual)
+
+
+def array_module(values: Sequence[Any]) -> ModuleType:
+    """CuPy if any of the values is on a device, else NumPy."""
+    return sys.modules["cupy"] if any(hasattr(value, "__cuda_array_interface__") for value in values) else np
+
+
+def _share_memory(first: Any, second: Any) -> bool:
+    xp = array_module([first])
+    if xp is not array_module([second]) or not xp.may_share_memory(first, second):
+        return False
+    try:
+        return xp is not np or np.shares_memory(first, second, max_work=_OVERLAP_WORK)  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def _overlaps_itself(array: Any) -> bool:
+    reach = array.itemsize
+    for stride, extent in sorted((abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1):
+        if stride < reach:
+            return bool(array.size)
+        reach += stride * (extent - 1)
+    return False
+
+
+class Variant:
+    """One staging of a function, compiled as needed for each overlap between its arrays, fast or careful."""
+
+    def __init__(self, program: Program) -> None:
+        self.function, self.match, self.export = program.function, program.match, program.export
+        self.options = options.active
+        args = program.function.body.args
+        self._written = pipeline.written_arguments(program.function)
+        buffers = [k for k, arg in enumerate(args) if arg.is_memref]
+        self._pairs = [(w, k) for w in self._written for k in buffers if k not in self._written or k > w]
+        self._strided = [w for w in self._written if args[w].memref.layout is not Layout.CONTIGUOUS]
+        self._careful = False
+        self._code: dict[Hashable, options.Executable] = {}
+        self._usual: options.Executable | None = None
+
+    def run(self, inputs: tuple[Any, ...]) -> Any:
+        try:
+            if self._usual is None or self._written:
+                return self._run_with_writes(inputs)
+            return self.export(self._usual(*inputs))
+        except Misspeculation:
+            pass
+        results = self._executable(inputs, careful=True)(*inputs)  # a real error is raised here, and changes nothing
+        self._careful, self._usual = True, None
+        return self.export(results)
+
+    def _run_with_writes(self, inputs: tuple[Any, ...]) -> Any:
+        try:
+            return self.export(self._executable(inputs, self._careful)(*inputs))
+        finally:
+            for position in self._written:
+                write_back(inputs[position])
+
+    def specialised(self, inputs: tuple[Any, ...]) -> Function:
+        return Function(self.function.name, self.function.body, self._overlaps(inputs))
+
+    def _overlaps(self, inputs: tuple[Any, ...]) -> tuple[tuple[int, int], ...]:
+        if any(_overlaps_itself(inputs[w]) for w in self._strided):
+            raise UnsupportedError("the function writes an array whose elements share memory", "Pass a copy.")
+        return tuple((a, b) for a, b in self._pairs if _share_memory(inputs[a], inputs[b]))
+
+    def _executable(self, inputs: tuple[Any, ...], careful: bool) -> options.Executable:
+        key = (self._overlaps(inputs), careful)
+        if key not in self._code:
+            with compiling():
+                if key not in self._code:
+                    self._code[key] = backends.build(self.specialised(inputs), inputs, careful, self.options)
+        if careful == self._careful:
+            self._usual = self._code[key]
+        return self._code[key]
+
+
+@dataclass
+class _Known:
+    """All that has been compiled for one transform of one piece of code."""
+
+    variants: list[Variant] = field(default_factory=list)
+    decisions: Decisions = field(default_factory=Decisions)
+    traced: dict[str, Variant] = field(default_factory=dict)  # by their IR
+
+
+_known: OrderedDict[Hashable, _Known] = OrderedDict()
+
+
+def _code_of(function: Any) -> Hashable:
+    """What stays the same when a closure, a bound method or a transform is made anew."""
+    if isinstance(function, Transformed):
+        return function._rule, function._options, _code_of(function._function)
+    if isinstance(function, functools.partial):
+        return _code_of(function.func)
+    code = getattr(function, "__code__", None)
+    return (code, code.co_filename) if code else type(function)
+
+
+class Compiled(Transformed):
+    """A transformed function. Compiled code belongs to the source, so making one of these again costs nothing."""
+
+    def __init__(self, rule: Rule, function: Any, settings: Hashable) -> None:
+        super().__init__(rule, function, settings)
+        self._last: Variant | None = None
+        functools.update_wrapper(self, function, updated=())
+        if hasattr(function, "__code__"):
+            find_source(getattr(function, "__func__", function))  # before the file can be edited
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        variant = self._last
+        if variant is not None and variant.options is options.active:
+            inputs = variant.match(self._function, args, kwargs)
+            if inputs is not None:
+                return variant.run(inputs)
+        if is_staging():
+            return call(Transformed(self._rule, self._function, self._options), *args, **kwargs)
+        variant, inputs = self.prepare(args, kwargs)
+        return variant.run(inputs)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        module = sys.modules.get(self.__module__)
+        if getattr(module, getattr(self, "__qualname__", ""), None) is self and self.__module__ != "__main__":
+            return self.__qualname__  # used as a decorator, so the plain function has no name of its own
+        return Compiled, (self._rule, self._function, self._options)
+
+    def __repr__(self) -> str:
+        return f"<tinyad transform of {self._function!r}>"
+
+    def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Variant, tuple[Any, ...]]:
+        """The variant for a call, and its inputs."""
+        key = (_code_of(self), options.active)
+        if found := self._find(_known.get(key), args, kwargs):
+            return found
+        with compiling():
+            known = _known.setdefault(key, _Known())
+            _known.move_to_end(key)
+            if len(_known) > MAX_FUNCTIONS:
+                _known.popitem(last=False)
+            return self._find(known, args, kwargs) or self._stage(known, args, kwargs)
+
+    def _find(self, known: _Known | None, args: Any, kwargs: Any) -> tuple[Variant, tuple[Any, ...]] | None:
+        for variant in known.variants if known else ():
+            if (inputs := variant.match(self._function, args, kwargs)) is not None:
+                self._last, variant.options = variant, options.active
+                return variant, inputs
+        return None
+
+    def _stage(self, known: _Known, args: Any, kwargs: Any) -> tuple[Variant, tuple[Any, ...]]:
+        def entry(function: Any, staged_args: Any, staged_kwargs: Any) -> Any:
+            return self._rule(function, self._options, staged_args, staged_kwargs)
+
+        program = stage_call(entry, self._function, args, kwargs, known.decisions)
+        variant, inputs = Variant(program), program.match(self._function, args, kwargs)
+        if inputs is None:
+            raise UnsupportedError("something that the function reads changed while it was being compiled")
+        if program.is_traced:
+            earlier = known.traced.setdefault(backends.fingerprint(program.function), variant)
+            variant._code = earlier._code
+            if len(known.traced) > MAX_VARIANTS:
+                del known.traced[next(iter(known.traced))]
+        else:
+            known.variants = [variant, *known.variants[: MAX_VARIANTS - 1]]
+            self._last = variant
+        return variant, inputs

@@ -1,0 +1,133 @@
+"""Arrays as inputs. Code is specialised on dtype, rank, layout, small extents, and which extents are equal."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tinyad.frontend.guards import Origin
+from tinyad.frontend.kinds import Refused
+from tinyad.frontend.values import Array, Size, integer, ir_value
+from tinyad.ir.builder import static_shape
+from tinyad.ir.linear import MAX_EXTENT
+from tinyad.ir.ops import memref
+from tinyad.ir.types import TYPE_OF_DTYPE, Layout, MemRefType
+
+if TYPE_CHECKING:
+    from tinyad.frontend.inputs import Inputs
+
+STATIC_EXTENT = 4
+STATIC_INNER_EXTENT = 16
+"""Axes after the first often count features or coordinates, which seldom change from call to call."""
+
+_LARGE = (1 << 31) - 1
+_C, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
+
+
+def _is_native(array: Any) -> bool:
+    """Whether compiled code can address the array as it is."""
+    whole_strides = all(stride % array.itemsize == 0 for stride in array.strides)
+    return bool(array.dtype.isnative and whole_strides and getattr(array.flags, "aligned", True))
+
+
+class _StandIn(np.ndarray[Any, Any]):
+    """A native, aligned copy of the caller's array."""
+
+    original: Any = None
+
+
+def _native_copy(array: Any) -> Any:
+    made = np.empty_like(array, array.dtype.newbyteorder("=")).view(_StandIn).copy("K")
+    made[...], made.original = array, array
+    return made.view(np.ndarray)
+
+
+def write_back(passed: Any) -> None:
+    """Brings the caller's array up to date, if compiled code wrote a stand-in for it."""
+    while passed is not None and not isinstance(passed, _StandIn):
+        passed = getattr(passed, "base", None)
+    if passed is not None and passed.original.tobytes() != passed.astype(passed.original.dtype).tobytes():
+        passed.original[...] = passed
+
+
+def _arrangement(array: Any) -> tuple[tuple[int, ...], Layout]:
+    """The axes from slowest to fastest, and the layout once they are in that order."""
+    axes = tuple(range(array.ndim))
+    if array.flags.c_contiguous or array.flags.f_contiguous:
+        return axes if array.flags.c_contiguous else axes[::-1], Layout.CONTIGUOUS
+    moving = [axis for axis in axes if array.shape[axis] > 1 and array.strides[axis]]
+    by_stride = iter(sorted(moving, key=lambda axis: -abs(array.strides[axis])))
+    order = tuple(next(by_stride) if axis in moving else axis for axis in axes)
+    if array.transpose(order).flags.c_contiguous:
+        return order, Layout.CONTIGUOUS
+    return order, Layout.UNIT if array.strides[order[-1]] == array.itemsize else Layout.STRIDED
+
+
+class ArrayInputs:
+    def __init__(self, inputs: Inputs) -> None:
+        self.inputs = inputs
+        self.given: dict[int, Origin] = {}  # by the id of each staged array
+        self._extents: dict[int, tuple[Origin, Size]] = {}
+
+    def array(self, origin: Origin) -> Any:
+        inputs, guards, given = self.inputs, self.inputs.guards, origin.value
+        guards.require(origin, "{0}.dtype == {1}", given.dtype)
+        dtype = given.dtype.newbyteorder("=")
+        if dtype not in TYPE_OF_DTYPE:
+            return Refused(f"an array of {given.dtype} is not supported", "Convert it with .astype(np.float64).")
+        writable = getattr(given.flags, "writeable", True)
+        passed = self._guard_flags(origin, writable)
+        order, layout = _arrangement(passed.value)
+        shape = self._shape(origin)
+        sizes = [ir_value(shape[axis]) for axis in order]
+
+        in_order = order == tuple(range(given.ndim))
+        expression = passed.variable if in_order else f"{passed.variable}.transpose({order})"
+        buffer = inputs.add_argument(MemRefType(static_shape(sizes), TYPE_OF_DTYPE[dtype], layout), expression)
+        inputs.prelude.create(memref.assume_shape, [buffer, *sizes])
+        inputs.stage.builder.remember_everywhere(("shape", buffer), sizes)
+        view = inputs.prelude.transpose(buffer, [order.index(axis) for axis in range(given.ndim)])
+        array = Array(shape, dtype, view, writable)
+        self.given[id(array)] = origin
+        return array
+
+    def _guard_flags(self, origin: Origin, writable: bool) -> Origin:
+        guards, given = self.inputs.guards, origin.value
+        if isinstance(given, np.ndarray) and given.flags.c_contiguous and _is_native(given):
+            mask = _C | _ALIGNED | _WRITEABLE
+            guards.require(origin, f"{{0}}.flags.num & {mask} == {given.flags.num & mask}")
+            return origin
+        guards.require(
+            origin,
+            "getattr({0}.flags, 'writeable', True) == {1} and {2}({0}) == {3}",
+            writable,
+            _is_native,
+            _is_native(given),
+        )
+        passed = origin if _is_native(given) else guards.derive(origin, "{1}({0})", _native_copy)
+        guards.require(passed, "{1}({0}) == {2}", _arrangement, _arrangement(passed.value))
+        return passed
+
+    def _shape(self, origin: Origin) -> list[Size]:
+        guards = self.inputs.guards
+        shape = guards.derive(origin, "{0}.shape")
+        guards.require(shape, f"len({{0}}) == {len(shape.value)}")
+        return [self._extent(guards.derive(shape, f"{{0}}[{axis}]"), axis) for axis in range(len(shape.value))]
+
+    def _extent(self, origin: Origin, axis: int) -> Size:
+        inputs, extent = self.inputs, origin.value
+        if extent in self._extents:
+            twin, size = self._extents[extent]
+            inputs.guards.require(origin, f"{{0}} == {twin.variable}")
+            return size
+        if (
+            extent <= (STATIC_INNER_EXTENT if axis else STATIC_EXTENT)
+            or origin.path in inputs.stage.decisions.static_inputs
+        ):
+            inputs.guards.require(origin, f"{{0}} == {extent}")
+            size = extent
+        else:
+            size = integer(inputs.integer(origin, STATIC_EXTENT + 1, _LARGE if extent <= _LARGE else MAX_EXTENT))
+        self._extents[extent] = (origin, size)
+        return size

@@ -1,0 +1,145 @@
+"""Lists, dicts and objects of a known structure, around leaves that may be staged."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tinyad.frontend.heap import Mutable
+from tinyad.frontend.stage import builder, current
+from tinyad.frontend.values import Array
+
+
+class List(Mutable, list[Any]):
+    def __init__(self, items: Iterable[Any] = (), site: Hashable = None) -> None:
+        list.__init__(self, items)
+        self.born, self.site = current().clock, site or builder().location
+
+    def get_state(self) -> Any:
+        return tuple(self)
+
+    def set_state(self, state: Any) -> None:
+        self[:] = state
+
+
+class Dict(Mutable, dict[Any, Any]):
+    def __init__(self, items: Any = ()) -> None:
+        dict.__init__(self, items)
+        self.born = current().clock
+
+    def get_state(self) -> Any:
+        return dict(self)
+
+    def set_state(self, state: Any) -> None:
+        self.clear()
+        self.update(state)
+
+
+class Instance(Mutable):
+    """An object of a class written in Python. The fields of one of the caller's are fetched as they are needed."""
+
+    def __init__(self, cls: type, fields: dict[str, Any], source: Any = None) -> None:
+        self.cls_, self.fields_, self.source_ = cls, fields, source
+        self.born = current().clock
+
+    def get_state(self) -> Any:
+        return self.fields_
+
+    def set_state(self, state: Any) -> None:
+        self.fields_ = state
+
+    def __getattr__(self, name: str) -> Any:
+        from tinyad.frontend.objects import get_attribute
+
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return get_attribute(self, name)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        from tinyad.frontend.calls import call
+
+        return call(self, *args, **kwargs)
+
+
+class Structure(NamedTuple):
+    """One level of a container: enough to build a like one around other children."""
+
+    type: type
+    keys: Hashable  # a length, or the keys in order
+    python_type: type
+
+    def build(self, children: Sequence[Any]) -> Any:
+        return NODES[self.type].build(self, children)
+
+
+@dataclass(frozen=True)
+class Node:
+    split: Callable[[Any], tuple[Hashable, type, Sequence[Any]]]
+    build: Callable[[Structure, Sequence[Any]], Any]
+    export: Callable[[Structure, Sequence[Any]], Any]  # builds the caller's object, at run time
+
+
+def _pairs(structure: Structure, children: Sequence[Any]) -> dict[Any, Any]:
+    assert isinstance(structure.keys, tuple)
+    return dict(zip(structure.keys, children, strict=True))
+
+
+def _build_tuple(structure: Structure, children: Sequence[Any]) -> Any:
+    return tuple.__new__(structure.python_type, children)
+
+
+def _split_instance(instance: Instance) -> tuple[Hashable, type, Sequence[Any]]:
+    fields = (current().inputs.all_fields(instance.source_) if instance.source_ else {}) | instance.fields_
+    return tuple(fields), instance.cls_, list(fields.values())
+
+
+def _export_instance(structure: Structure, children: Sequence[Any]) -> Any:
+    made: object = object.__new__(structure.python_type)
+    for name, child in _pairs(structure, children).items():
+        object.__setattr__(made, name, child)
+    return made
+
+
+def _split_dict(mapping: dict[Any, Any]) -> tuple[Hashable, type, Sequence[Any]]:
+    return tuple(mapping), dict, list(mapping.values())
+
+
+NODES: dict[type, Node] = {
+    tuple: Node(lambda items: (len(items), type(items), items), _build_tuple, _build_tuple),
+    List: Node(lambda items: (len(items), list, list(items)), lambda _, items: List(items), lambda _, xs: list(xs)),
+    Dict: Node(_split_dict, lambda structure, children: Dict(_pairs(structure, children)), _pairs),
+    dict: Node(_split_dict, _pairs, _pairs),
+    slice: Node(lambda s: (3, slice, (s.start, s.stop, s.step)), lambda _, xs: slice(*xs), lambda _, xs: slice(*xs)),
+    Instance: Node(_split_instance, lambda s, children: Instance(s.python_type, _pairs(s, children)), _export_instance),
+}
+
+
+def split(value: Any) -> tuple[Structure, Sequence[Any]] | None:
+    """The structure and children of a container, or None for a leaf."""
+    kind = tuple if isinstance(value, tuple) else type(value)
+    if kind not in NODES:
+        return None
+    keys, python_type, children = NODES[kind].split(value)
+    return Structure(kind, keys, python_type), children
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    if parts := split(tree):
+        return parts[0].build([map_leaves(function, child) for child in parts[1]])
+    return function(tree)
+
+
+def leaves(tree: Any) -> list[Any]:
+    parts = split(tree)
+    return [leaf for child in parts[1] for leaf in leaves(child)] if parts else [tree]
+
+
+def settled(value: Any) -> Any:
+    """Gives memory to lazy arrays that are about to be named, since a name may be read many times."""
+    if isinstance(value, Array):
+        _ = value.buffer
+    elif isinstance(value, tuple):
+        for item in value:
+            settled(item)
+    return value

@@ -1,0 +1,259 @@
+"""Staged branches and loops around compile-time code. What that code changes becomes the op's lanes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tinyad.frontend import kinds
+from tinyad.frontend.containers import split
+from tinyad.frontend.dtypes import BOOL, NumberType
+from tinyad.frontend.heap import IRRELEVANT, UNBOUND, Cell, Changes, Mutable, Region, open_region
+from tinyad.frontend.kinds import Choice, Kind, Outlives, Refused
+from tinyad.frontend.stage import Diverged, builder, current, fail, refuse
+from tinyad.frontend.values import Scalar, Size, integer, ir_value, scalar
+from tinyad.ir.builder import while_loop
+from tinyad.ir.core import ONE, Block, Op, Value
+from tinyad.ir.errors import UnsupportedError
+from tinyad.ir.linear import interval, linear
+from tinyad.ir.ops import arith, scf
+from tinyad.ir.types import i64
+
+MAX_PASSES = 12
+"""How often a loop's body is staged in search of types that no longer change."""
+
+IsDead = Callable[[Mutable], bool]
+
+# These are Python's own verdicts on the user's code. Any other exception means that tinyad could not follow it.
+_PROGRAM_ERRORS = (IndexError, KeyError, ValueError, ArithmeticError, NameError)
+
+
+def run_guarded(action: Callable[[], Any]) -> Any:
+    """Runs compile-time code. An error that Python would raise too is put off until the point is reached."""
+    try:
+        return action()
+    except _PROGRAM_ERRORS as error:
+        fail(type(error), str(error))
+    except (TypeError, AttributeError, NotImplementedError) as error:
+        raise UnsupportedError(str(error), location=builder().location) from error
+
+
+def outlives(op: Op, region: Region) -> Outlives:
+    return lambda thing: not op.defines(thing) if isinstance(thing, Value) else thing.born < region.opened
+
+
+def _nothing_is_dead(mutable: Mutable) -> bool:
+    return False
+
+
+def branch(
+    condition: Any,
+    then: Callable[[], Any],
+    otherwise: Callable[[], Any] = lambda: None,
+    is_dead: IsDead = _nothing_is_dead,
+) -> Any:
+    """`then() if condition else otherwise()`, for a static or staged boolean."""
+    emit = builder()
+    if isinstance(condition, Scalar):
+        condition = scalar(emit.recall(("truth", condition.value)) or condition.value, weak=True)
+    if not isinstance(condition, Scalar):
+        return then() if condition else otherwise()
+
+    op = Op(scf.if_, [condition.value], (), {}, [Block(), Block()], emit.location)
+    op.block = emit.block
+    result = Cell(IRRELEVANT)
+    outcomes: list[Changes | None] = []
+    for arm, action in zip(op.regions, (then, otherwise), strict=True):
+        with emit.inside(arm), open_region(condition=condition) as region:
+            try:
+                result.assign(run_guarded(action))
+                outcomes.append(region.changes)
+            except Diverged:
+                outcomes.append(None)
+        if arm is op.regions[0]:
+            valid = outlives(op, region)
+    emit.location = op.location
+
+    changed = {key: mutable for changes in outcomes for key, (mutable, _) in (changes or {}).items()}
+    merged: list[tuple[Mutable, Kind]] = []
+    for key, mutable in changed.items():
+        if is_dead(mutable):
+            continue
+        states = [_state_after(changes, key, mutable) for changes in outcomes]
+        kind = kinds.widen(kinds.describe(states[0], valid), states[1], valid)
+        merged.append((mutable, kind))
+        for arm, state in zip(op.regions, states, strict=True):
+            if kind.types():
+                with emit.inside(arm):
+                    arm.results += kind.flatten(state)
+    op.results = [Value(type, op) for _, kind in merged for type in kind.types()]
+    emit.append(op)
+    if outcomes == [None, None]:
+        raise Diverged
+    if None in outcomes:
+        emit.assume(condition.value, outcomes[1] is None)
+    _assign_all(merged, iter(op.results))
+    return result.value
+
+
+def _state_after(changes: Changes | None, key: int, mutable: Mutable) -> Any:
+    if changes is None:
+        return IRRELEVANT
+    return changes[key][1] if key in changes else mutable.get_state()
+
+
+def _assign_all(merged: Iterable[tuple[Mutable, Kind]], lanes: Iterator[Value]) -> None:
+    for mutable, kind in merged:
+        state = kind.rebuild(lanes)
+        if isinstance(state, Choice) and not isinstance(mutable, Cell):
+            refuse(
+                "a run-time branch or loop adds or removes keys, attributes or items of a container here",
+                "Give the container all its entries before the branch or loop.",
+            )
+        mutable.assign(state)
+
+
+@dataclass
+class Loop:
+    """A staged loop. Its body is staged again until the kinds of what it carries stop growing."""
+
+    assigned: Sequence[Cell] = ()  # variables that are sure to change, which saves a pass
+    is_dead: IsDead = _nothing_is_dead
+    site: Hashable = None
+    parallel: bool = False
+
+    def counted(self, lower: Size, upper: Size, body: Callable[[Any], object]) -> None:
+        bounds = [ir_value(lower), ir_value(upper), ONE]
+
+        def make(initial: Sequence[Value], types: Sequence[Any]) -> Op:
+            op = Op(scf.for_, [*bounds, *initial], types, {}, [Block([i64, *types])], builder().location)
+            op.attrs |= {"asserted_parallel": True} if self.parallel else {}
+            return op
+
+        self._stage(make, 3, lambda op: body(integer(op.body.args[0])), {})
+
+    def repeat(self, condition: Any, body: Callable[[], Any]) -> None:
+        """While `condition` holds. `body` returns its next value."""
+        if condition is False:
+            return
+        go_on = Cell(condition)
+
+        def make(initial: Sequence[Value], types: Sequence[Any]) -> Op:
+            return while_loop(initial, types, builder().location)
+
+        flag = kinds.Number(NumberType(BOOL, True))
+        self._stage(make, 0, lambda op: go_on.assign(body()), {id(go_on): (go_on, flag)})
+
+    def counted_until(self, lower: Size, upper: Size, body: Callable[[Any], Any]) -> None:
+        """A counted loop that ends early once `body(index)` returns true."""
+        emit, counter = builder(), Cell(lower)
+        first, last = ir_value(lower), ir_value(upper)
+
+        def step() -> Any:
+            low, high = interval(first)[0], interval(last)[1] - 1
+            index = emit.emit(arith.assume_range, ir_value(counter.value), low=low, high=max(low, high))
+            emit.assume_nonnegative(linear(index) - linear(first))
+            emit.assume_nonnegative(linear(last) - linear(index) - 1)
+            current().regions[-1].index = index
+            ended = body(integer(index))
+            counter.assign(integer(emit.add(index, 1)))
+            return branch(ended, lambda: False, lambda: counter.value < upper)
+
+        self.assigned = [*self.assigned, counter]
+        self.repeat(lower < upper, step)
+
+    def _stage(
+        self,
+        make: Callable[[Sequence[Value], Sequence[Any]], Op],
+        first_lane: int,
+        body: Callable[[Op], object],
+        carried: dict[int, tuple[Mutable, Kind]],
+    ) -> None:
+        stage, emit = current(), builder()
+        location = emit.location
+        for cell in self.assigned:
+            if not self.is_dead(cell) and cell.value is not UNBOUND and split(cell.value) is None:
+                carried[id(cell)] = (cell, kinds.generalise(cell.value, lambda _: True))
+        for _ in range(MAX_PASSES):
+            emit.location, spoiled = location, stage.spoiled
+            types = [type for _, kind in carried.values() for type in kind.types()]
+            op = make([lane for m, kind in carried.values() for lane in kind.flatten(m.get_state())], types)
+            op.block = emit.block
+            index = op.body.args[0] if first_lane else None
+            with emit.inside(op.body):
+                with open_region(site=self.site, index=index) as region:
+                    lanes = iter(op.body.args[1:] if first_lane else op.body.args)
+                    _assign_all(carried.values(), lanes)
+                    try:
+                        run_guarded(lambda: body(op))  # noqa: B023
+                        changes: Changes | None = region.changes
+                    except Diverged:
+                        changes = None
+                emit.location = location
+                if self._widen(carried, changes or {}, outlives(op, region)) or stage.spoiled != spoiled:
+                    continue
+                for key, (mutable, kind) in carried.items():
+                    op.body.results += kind.flatten(_state_after(changes, key, mutable))
+            emit.append(op)
+            _assign_all(carried.values(), iter(op.results))
+            return
+        refuse(
+            "a value changes its structure on every pass through this loop",
+            "Carry numbers and arrays, and collect results in a list or an array.",
+        )
+
+    def _widen(self, carried: dict[int, tuple[Mutable, Kind]], changes: Changes, valid: Outlives) -> bool:
+        grew = False
+        for key, (mutable, state) in changes.items():
+            if key not in carried and self.is_dead(mutable):
+                continue
+            before = carried[key][1] if key in carried else kinds.describe(mutable.get_state(), lambda _: True)
+            after = kinds.widen(before, state, valid)
+            if after is not before:
+                carried[key], grew = (mutable, after), True
+        return grew
+
+
+def distribute(choice: Choice, action: Callable[[Any], Any]) -> Any:
+    """Stages `action` on each option. An option that it cannot take is an error only if it turns up at run time."""
+
+    def attempt(option: Any) -> Any:
+        try:
+            return run_guarded(lambda: action(usable(option)))
+        except UnsupportedError as error:
+            if not isinstance(error.__cause__, TypeError | AttributeError):
+                raise
+            fail(type(error.__cause__), error.cause)
+
+    def among(count: int) -> Any:
+        last = choice.options[count - 1]
+        if count == 1:
+            return attempt(last)
+        return branch(integer(kinds.holds(choice.tag, count - 1)), lambda: attempt(last), lambda: among(count - 1))
+
+    return among(len(choice.options))
+
+
+def usable(value: Any) -> Any:
+    """The value itself, unless it stands for something that was refused."""
+    if isinstance(value, Refused):
+        refuse(value.cause, value.advice)
+    if isinstance(value, Mutable):
+        value.before_read()
+    return value
+
+
+def without(choice: Choice, absent: Any, error: type[BaseException], message: str) -> Any:
+    """The choice less its option `absent`, which is checked for."""
+    if not any(option is absent for option in choice.options):
+        return choice
+    position = next(k for k, option in enumerate(choice.options) if option is absent)
+    emit = builder()
+    emit.check(emit.negate(kinds.holds(choice.tag, position)), error, message)
+    others = [option for option in choice.options if option is not absent]
+    if len(others) == 1:
+        return others[0]
+    later = emit.compare(operator.gt, choice.tag, position)
+    return Choice(emit.sub(choice.tag, emit.cast(later, i64)), others)

@@ -1,0 +1,192 @@
+"""`raise`, and the checks that a `try` turns into exits.
+
+A statement inside `try` is staged as usual. Its IR is then rewritten, so that a check which a handler would catch
+skips the rest of the statement and yields that handler's number.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from tinyad.frontend import kinds
+from tinyad.frontend.control import branch, outlives, run_guarded
+from tinyad.frontend.heap import IRRELEVANT, Cell, open_region
+from tinyad.frontend.kinds import Ephemeral
+from tinyad.frontend.stage import Diverged, builder, current, refuse
+from tinyad.frontend.text import Text, as_text
+from tinyad.frontend.values import Scalar, integer
+from tinyad.ir.builder import Builder
+from tinyad.ir.core import FALSE, TRUE, ZERO, Block, Op, Value, constant
+from tinyad.ir.definition import Control
+from tinyad.ir.errors import UnsupportedError
+from tinyad.ir.ops import arith, cf, scf
+from tinyad.ir.types import i64, join
+
+
+class Raised(Ephemeral):
+    """An exception object."""
+
+    def __init__(self, error: type[BaseException], *args: Any) -> None:
+        self.error, self.message = error, as_text(args[0] if len(args) == 1 else args or "")
+        self.born = current().clock
+
+    def __format__(self, specification: str) -> str:
+        return self.error.__name__
+
+
+def raise_error(error: Any) -> NoReturn:
+    raised = error if isinstance(error, Raised) else Raised(error)
+    template, details = _with_scalar_details(raised.message)
+    builder().check(FALSE, raised.error, template, *details)
+    raise Diverged
+
+
+def _with_scalar_details(text: Text) -> tuple[str, list[Value]]:
+    """A check carries only numbers, so an array in the message is described and not shown."""
+    if all(isinstance(detail, Scalar) for detail in text.details):
+        return text.template, [detail.value for detail in text.details]
+
+    class Shown:
+        def __init__(self, detail: Any) -> None:
+            self.detail = detail
+
+        def __format__(self, specification: str) -> str:
+            return f"\0:{specification}\1" if isinstance(self.detail, Scalar) else "<array>"
+
+    partly = text.template.format(*map(Shown, text.details)).replace("{", "{{").replace("}", "}}")
+    return partly.replace("\0", "{").replace("\1", "}"), [d.value for d in text.details if isinstance(d, Scalar)]
+
+
+def catches(error: type[BaseException]) -> bool:
+    """Whether the code being staged is inside a `try` that would catch the error."""
+    return issubclass(error, current().catching)
+
+
+@dataclass(frozen=True)
+class Handler:
+    number: int
+    errors: tuple[type[BaseException], ...]
+
+    @staticmethod
+    def of(number: int, caught: Any) -> Handler:
+        return Handler(number, caught if isinstance(caught, tuple) else (caught or BaseException,))
+
+
+def attempt(
+    action: Callable[[], Any],
+    handlers: Sequence[Handler],
+    succeeded: Callable[[Any], object],
+    caught: Callable[[Any], object],
+) -> None:
+    """Stages `succeeded(action())`, or `caught(number)` if one of the handlers is to run."""
+    emit, result = builder(), Cell(IRRELEVANT)
+    op = Op(scf.if_, [TRUE], (), {}, [Block(), Block()], emit.location)
+    op.block, body = emit.block, op.regions[0]
+    diverged = False
+    with emit.inside(body):
+        with open_region(transparent=True) as region:
+            try:
+                result.assign(run_guarded(action))
+            except Diverged:
+                diverged = True
+        rewriter = _Rewriter(handlers)
+        can_fail = any(rewriter.handler_of(inner) for inner in body.walk())
+        valid = outlives(op, region) if can_fail else lambda _: True
+        changes = [] if diverged else [(m, state, kinds.describe(state, valid)) for m, state in region.changes.values()]
+        body.results = [lane for _, state, kind in changes for lane in kind.flatten(state)] if can_fail else []
+    if can_fail:
+        rewriter.guard(body)
+    for inner in body.ops:
+        emit.append(inner)
+
+    def commit() -> None:
+        if diverged:
+            raise Diverged
+        lanes = iter(body.results)
+        for mutable, state, kind in changes:
+            mutable.assign(kind.rebuild(lanes) if can_fail else state)
+        succeeded(result.value)
+
+    if can_fail:
+        number = integer(body.results[-1])
+        branch(number == 0, commit, lambda: caught(number))
+    else:
+        commit()
+
+
+class _Rewriter:
+    def __init__(self, handlers: Sequence[Handler]) -> None:
+        self.handlers = handlers
+
+    def handler_of(self, op: Op) -> int:
+        if op.kind is not cf.assert_ or op.attrs["error"] is UnsupportedError:
+            return 0
+        return next((handler.number for handler in self.handlers if issubclass(op.attrs["error"], handler.errors)), 0)
+
+    def guard(self, block: Block) -> None:
+        """Makes the block yield one more value: the number of the handler to run, or 0."""
+        ops, results = block.ops, block.results
+        position = next((k for k, op in enumerate(ops) if any(map(self.handler_of, op.walk()))), None)
+        if position is None:
+            block.results = [*results, ZERO]
+            return
+        failing, block.ops = ops[position], ops[:position]
+        emit = Builder(block, failing.location)
+        if failing.regions:
+            emit.append(failing)
+            number = self._guard_regions(failing)
+            passed = emit.compare(operator.eq, number, 0)
+        else:
+            passed, number = failing.operands[0], constant(self.handler_of(failing))
+        self._continue_if(
+            emit, passed, ops[position + 1 :], results, lambda: [*map(_placeholder(emit), results), number]
+        )
+
+    def _continue_if(
+        self,
+        emit: Builder,
+        passed: Value,
+        rest: Sequence[Op],
+        results: Sequence[Value],
+        otherwise: Callable[[], list[Value]],
+    ) -> None:
+        op = Op(scf.if_, [passed], (), {}, [Block(), Block()], emit.location)
+        then, skipped = op.regions
+        then.set_ops(rest)
+        then.results = list(results)
+        self.guard(then)
+        with emit.inside(skipped):
+            skipped.results = otherwise()
+        for first, second in zip(then.results, skipped.results, strict=True):
+            op.results.append(Value(join(first.memref, second.memref) if first.is_memref else first.type, op))
+        emit.append(op)
+        emit.block.results = list(op.results)
+
+    def _guard_regions(self, op: Op) -> Value:
+        if op.kind.control is Control.DERIVATIVE:
+            refuse("an error inside a derivative cannot be caught outside it", "Move the `try` into the function.")
+        if op.kind.control is Control.BRANCH:
+            for arm in op.regions:
+                self.guard(arm)
+            op.results.append(Value(i64, op))
+            return op.results[-1]
+        body = op.body
+        carried = body.args[len(body.args) - len(body.results) :]
+        number, ops, body.ops = body.add_argument(i64), body.ops, []
+        emit = Builder(body, op.location)
+        self._continue_if(emit, emit.compare(operator.eq, number, 0), ops, body.results, lambda: [*carried, number])
+        if op.kind.control is Control.WHILE:
+            body.results[0] = emit.emit(arith.andi, body.results[0], emit.compare(operator.eq, body.results[-1], 0))
+            op.regions[0].results.append(op.regions[0].add_argument(i64))
+        elif op.kind.parallel:
+            op.kind = scf.for_
+        op.operands.append(ZERO)
+        op.results.append(Value(i64, op))
+        return op.results[-1]
+
+
+def _placeholder(emit: Builder) -> Callable[[Value], Value]:
+    return lambda value: emit.placeholder(value.type)

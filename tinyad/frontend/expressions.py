@@ -1,0 +1,316 @@
+"""Evaluates expressions, to static or staged values."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tinyad.frontend import iteration, objects
+from tinyad.frontend.calls import call, truth
+from tinyad.frontend.containers import Dict, settled
+from tinyad.frontend.control import branch, usable, without
+from tinyad.frontend.functions import Closure, Frame
+from tinyad.frontend.heap import UNBOUND
+from tinyad.frontend.iteration import Generated, Indexed
+from tinyad.frontend.kinds import Choice
+from tinyad.frontend.lists import make_list
+from tinyad.frontend.liveness import bound_names
+from tinyad.frontend.source import Definition
+from tinyad.frontend.specialise import static
+from tinyad.frontend.stage import builder, current, fail, refuse
+from tinyad.frontend.text import formatted, joined
+from tinyad.frontend.values import Scalar
+
+BINARY = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
+    ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor",
+    ast.LShift: "lshift", ast.RShift: "rshift",
+}  # fmt: skip
+_UNARY = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert}
+_COMPARISONS = {
+    ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt,
+    ast.GtE: operator.ge, ast.Is: operator.is_,
+}  # fmt: skip
+
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+
+def negation(condition: Any) -> Any:
+    return (
+        Scalar(builder().negate(condition.value), condition.dtype, True)
+        if isinstance(condition, Scalar)
+        else not condition
+    )
+
+
+class Expressions:
+    def __init__(self, frame: Frame, consume: Callable[[Any], object] | None = None) -> None:
+        self.frame = frame
+        self.consume = consume  # what a generator's `yield` does
+
+    def at(self, node: ast.expr | ast.stmt) -> None:
+        builder().location = self.frame.locate(node)
+
+    def evaluate(self, node: ast.expr) -> Any:
+        visit = getattr(self, f"_{type(node).__name__}", None)
+        if visit is None:
+            self.at(node)
+            refuse(f"{type(node).__name__} expressions are not supported")
+        return usable(visit(node))
+
+    def apply(self, node: ast.expr | ast.stmt, function: Any, *args: Any) -> Any:
+        self.at(node)
+        return call(function, *args)
+
+    def condition(self, node: ast.expr) -> Any:
+        """The truth of an expression. Unlike its value, this has one type whichever operand of `and` decides."""
+        if isinstance(node, ast.BoolOp):
+            return self._short_circuit(node.values, isinstance(node.op, ast.And), self.condition)
+        value = self.evaluate(node)
+        self.at(node)
+        return truth(value)
+
+    def bind(self, target: ast.expr, value: Any) -> None:
+        match target:
+            case ast.Name(name):
+                self.at(target)
+                self.set_variable(name, value)
+            case ast.Tuple(parts) | ast.List(parts):
+                self.at(target)
+                for part, item in zip(parts, self._unpack(parts, value), strict=True):
+                    self.bind(part.value if isinstance(part, ast.Starred) else part, item)
+            case ast.Subscript(container, key):
+                self.apply(target, operator.setitem, self.evaluate(container), self.evaluate(key), value)
+            case ast.Attribute(owner, name):
+                instance = self.evaluate(owner)
+                self.at(target)
+                objects.set_attribute(instance, name, value)
+
+    def set_variable(self, name: str, value: Any) -> None:
+        cell = self.frame.find(name)
+        if cell is None:
+            refuse(f"a compiled function cannot assign the global variable {name}", "Return the value instead.")
+        cell.assign(settled(value))
+
+    def _unpack(self, targets: Sequence[ast.expr], value: Any) -> list[Any]:
+        star = next((k for k, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
+        if star is None:
+            return iteration.unpack(settled(value), len(targets))
+        items = iteration.static_items(value)
+        end = len(items) - (len(targets) - star - 1)
+        if end < star:
+            fail(ValueError, f"not enough values to unpack (expected at least {len(targets) - 1}, got {len(items)})")
+        return [*items[:star], make_list(items[star:end]), *items[end:]]
+
+    def closure(self, node: Definition) -> Closure:
+        arguments = node.args
+        defaults: dict[int | str, Any] = {
+            k - len(arguments.defaults): settled(self.evaluate(default)) for k, default in enumerate(arguments.defaults)
+        }
+        for parameter, keyword_default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True):
+            if keyword_default:
+                defaults[parameter.arg] = settled(self.evaluate(keyword_default))
+        source = replace(self.frame.source, node=node)
+        return Closure(source, self.frame.inner_environment(), lambda key: defaults.get(key, UNBOUND))
+
+    # Names and displays
+
+    def _Constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def _Name(self, node: ast.Name) -> Any:
+        cell, environment = self.frame.find(node.id), self.frame.environment
+        if cell is None:
+            self.at(node)
+            return current().inputs.global_variable(environment, node.id)
+        value = cell.value
+        if value is UNBOUND or isinstance(value, Choice):
+            self.at(node)
+            message = f"cannot access local variable '{node.id}' where it is not associated with a value"
+            if value is UNBOUND:
+                fail(UnboundLocalError, message)
+            return without(value, UNBOUND, UnboundLocalError, message)
+        return value
+
+    def _NamedExpr(self, node: ast.NamedExpr) -> Any:
+        value = self.evaluate(node.value)
+        self.bind(node.target, value)
+        return value
+
+    def _items(self, nodes: Sequence[ast.expr]) -> list[Any]:
+        items = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                value = self.evaluate(node.value)
+                self.at(node)
+                items += iteration.static_items(value)
+            else:
+                items.append(self.evaluate(node))
+        return items
+
+    def _Tuple(self, node: ast.Tuple) -> Any:
+        return tuple(self._items(node.elts))
+
+    def _List(self, node: ast.List) -> Any:
+        items = self._items(node.elts)
+        self.at(node)
+        return make_list(items)
+
+    def _Set(self, node: ast.Set) -> Any:
+        return frozenset(static(item, "a member of a set") for item in self._items(node.elts))
+
+    def _Dict(self, node: ast.Dict) -> Any:
+        made = Dict()
+        for key, value in zip(node.keys, node.values, strict=True):
+            if key is None:
+                made.update(self.evaluate(value))
+            else:
+                name = static(self.evaluate(key), "the key of a dict")
+                made[name] = settled(self.evaluate(value))
+        return made
+
+    def _Slice(self, node: ast.Slice) -> Any:
+        return slice(*(part and self.evaluate(part) for part in (node.lower, node.upper, node.step)))
+
+    def _JoinedStr(self, node: ast.JoinedStr) -> Any:
+        return joined([self.evaluate(part) for part in node.values])
+
+    def _FormattedValue(self, node: ast.FormattedValue) -> Any:
+        value, specification = self.evaluate(node.value), self.evaluate(node.format_spec) if node.format_spec else ""
+        return formatted(value, specification, chr(node.conversion) if node.conversion > 0 else None)
+
+    def _Lambda(self, node: ast.Lambda) -> Any:
+        return self.closure(node)
+
+    # Operators
+
+    def _BinOp(self, node: ast.BinOp) -> Any:
+        function = getattr(operator, f"__{BINARY[type(node.op)]}__")
+        return self.apply(node, function, self.evaluate(node.left), self.evaluate(node.right))
+
+    def _UnaryOp(self, node: ast.UnaryOp) -> Any:
+        if isinstance(node.op, ast.Not):
+            return negation(self.condition(node.operand))
+        return self.apply(node, _UNARY[type(node.op)], self.evaluate(node.operand))
+
+    def _BoolOp(self, node: ast.BoolOp) -> Any:
+        return self._short_circuit(node.values, isinstance(node.op, ast.And), self.evaluate)
+
+    def _short_circuit(self, nodes: Sequence[ast.expr], is_and: bool, evaluate: Callable[[ast.expr], Any]) -> Any:
+        first = evaluate(nodes[0])
+        if len(nodes) == 1:
+            return first
+        arms = (lambda: self._short_circuit(nodes[1:], is_and, evaluate), lambda: first)
+        return branch(truth(first), *(arms if is_and else arms[::-1]))
+
+    def _Compare(self, node: ast.Compare) -> Any:
+        def chain(left: Any, position: int) -> Any:
+            right = self.evaluate(node.comparators[position])
+            self.at(node)
+            result = self._compare(node.ops[position], left, right)
+            if position + 1 == len(node.ops):
+                return result
+            return branch(truth(result), lambda: chain(right, position + 1), lambda: result)
+
+        return chain(self.evaluate(node.left), 0)
+
+    def _compare(self, relation: ast.cmpop, left: Any, right: Any) -> Any:
+        if isinstance(relation, ast.In | ast.NotIn):
+            found = truth(call(operator.contains, right, left))
+            return found if isinstance(relation, ast.In) else negation(found)
+        if isinstance(relation, ast.IsNot):
+            return negation(call(operator.is_, left, right))
+        return call(_COMPARISONS[type(relation)], left, right)
+
+    def _IfExp(self, node: ast.IfExp) -> Any:
+        return branch(self.condition(node.test), lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse))
+
+    def _Subscript(self, node: ast.Subscript) -> Any:
+        return self.apply(node, operator.getitem, self.evaluate(node.value), self.evaluate(node.slice))
+
+    def _Attribute(self, node: ast.Attribute) -> Any:
+        owner = self.evaluate(node.value)
+        self.at(node)
+        return objects.get_attribute(owner, node.attr)
+
+    def _Call(self, node: ast.Call) -> Any:
+        function = self.evaluate(node.func)
+        if function is super and not node.args:
+            return objects.Super.inside(self.frame)
+        args, kwargs = self._items(node.args), {}
+        for keyword in node.keywords:
+            value = self.evaluate(keyword.value)
+            given = {keyword.arg: value} if keyword.arg else value
+            if repeated := kwargs.keys() & given.keys():
+                fail(TypeError, f"got multiple values for keyword argument '{min(repeated)}'")
+            kwargs.update(given)
+        self.at(node)
+        return call(function, *args, **kwargs)
+
+    # Comprehensions and generators
+
+    def _comprehension(self, node: Comprehension, item: Callable[[Expressions], Any]) -> Generated | Indexed:
+        first = self.evaluate(node.generators[0].iter)
+        self.at(node)
+        outermost = iteration.iterable(first)
+
+        def enter(outer: Expressions, clause: ast.comprehension, value: Any) -> Expressions:
+            # A frame for each item, so that its variables are never carried.
+            frame = Frame(outer.frame.name, outer.frame.source, outer.frame.inner_environment(), outer.frame.caller)
+            for name in bound_names([clause.target]):
+                frame.declare(name)
+            inner = Expressions(frame)
+            inner.bind(clause.target, value)
+            return inner
+
+        def run(scope: Expressions, depth: int, consume: Callable[[Any], object]) -> None:
+            if depth == len(node.generators):
+                consume(item(scope))
+                return
+            clause = node.generators[depth]
+
+            def filtered(inner: Expressions, tests: Sequence[ast.expr]) -> None:
+                if tests:
+                    branch(inner.condition(tests[0]), lambda: filtered(inner, tests[1:]))
+                else:
+                    run(inner, depth + 1, consume)
+
+            items = scope.evaluate(clause.iter) if depth else outermost
+            scope.at(clause.iter)
+
+            def visit(value: Any) -> None:
+                branch(generator.is_done(), lambda: None, lambda: filtered(enter(scope, clause, value), clause.ifs))
+
+            iteration.for_each(items, visit)
+
+        (clause, *others) = node.generators
+        if isinstance(node, ast.ListComp) and isinstance(outermost, Indexed) and not others and not clause.ifs:
+            return Indexed(outermost.lower, outermost.upper, lambda k: item(enter(self, clause, outermost.item(k))))
+        generator = Generated(lambda consume: run(self, 0, consume))
+        return generator
+
+    def _GeneratorExp(self, node: ast.GeneratorExp) -> Any:
+        return self._comprehension(node, lambda scope: scope.evaluate(node.elt))
+
+    def _ListComp(self, node: ast.ListComp) -> Any:
+        items = self._comprehension(node, lambda scope: scope.evaluate(node.elt))
+        self.at(node)
+        return iteration.to_list(items)
+
+    def _DictComp(self, node: ast.DictComp) -> Any:
+        pairs = self._comprehension(
+            node, lambda scope: (static(scope.evaluate(node.key), "the key of a dict"), scope.evaluate(node.value))
+        )
+        self.at(node)
+        return Dict(iteration.static_items(pairs))
+
+    def _Yield(self, node: ast.Yield) -> None:
+        assert self.consume
+        self.consume(node.value and self.evaluate(node.value))
+
+    def _YieldFrom(self, node: ast.YieldFrom) -> None:
+        assert self.consume
+        iteration.for_each(self.evaluate(node.value), self.consume)

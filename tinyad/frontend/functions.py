@@ -1,0 +1,106 @@
+"""Callable values that the front end can see into, and the frames that hold their variables."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from tinyad.frontend.heap import Cell
+from tinyad.frontend.kinds import Ephemeral
+from tinyad.frontend.source import Source
+from tinyad.frontend.stage import current
+from tinyad.ir.location import Location
+
+
+class Inlined(Ephemeral):
+    """A callable made at compile time. Code without source may call it too."""
+
+    def __init__(self) -> None:
+        self.born = current().clock
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        from tinyad.frontend.calls import call
+
+        return call(self, *args, **kwargs)
+
+
+class Native(Inlined):
+    """Compile-time Python that works on staged values, such as a bound method of a list."""
+
+    def __init__(self, function: Callable[..., Any], name: str = "") -> None:
+        super().__init__()
+        self.function, self.__name__ = function, name
+
+
+class Partial(Inlined):
+    """A bound method, or a `functools.partial`."""
+
+    def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None = None) -> None:
+        super().__init__()
+        self.function, self.args, self.kwargs = function, args, kwargs or {}
+
+
+@dataclass
+class Environment:
+    """Where a function finds the names that it does not bind."""
+
+    enclosing: Callable[[str], Cell | None]
+    globals: dict[str, Any]
+    is_library: bool = False
+
+
+class Closure(Inlined):
+    """A Python function. Without `source`, it can only be traced, by calling `original`."""
+
+    def __init__(
+        self,
+        source: Source | None,
+        environment: Environment,
+        default: Callable[[int | str], Any],
+        original: Any = None,
+        origin: Any = None,
+    ) -> None:
+        super().__init__()
+        self.source, self.environment, self.original, self.origin = source, environment, original, origin
+        self.default = default  # by name, or by position from the end; UNBOUND if there is none
+
+    @property
+    def __name__(self) -> str:
+        return str(
+            self.original.__name__ if self.original else getattr(self.source and self.source.node, "name", "<lambda>")
+        )
+
+
+class Transformed:
+    """What `grad` and its kin return. Inside staged code, a call is `rule(function, options, args, kwargs)`."""
+
+    def __init__(self, rule: Callable[..., Any], function: Any, options: Hashable) -> None:
+        self._rule, self._function, self._options = rule, function, options
+
+
+class Frame:
+    """The variables of one call, or of one comprehension."""
+
+    def __init__(self, name: str, source: Source, environment: Environment, caller: Location) -> None:
+        self.name, self.source, self.environment, self.caller = name, source, environment, caller
+        self.cells: dict[str, Cell] = {}
+
+    def declare(self, name: str) -> Cell:
+        return self.cells.setdefault(name, Cell(name=name))
+
+    def find(self, name: str) -> Cell | None:
+        return self.cells.get(name) or self.environment.enclosing(name)
+
+    def inner_environment(self) -> Environment:
+        return Environment(self.find, self.environment.globals, self.environment.is_library)
+
+    def locate(self, node: ast.expr | ast.stmt) -> Location:
+        text = self.source.lines[node.lineno - 1].rstrip()
+        start, end = node.col_offset, node.end_col_offset if node.end_lineno == node.lineno else None
+        if not text.isascii():  # the tree counts bytes
+            start, end = len(text.encode()[:start].decode()), len(text.encode()[:end].decode())
+        if self.environment.is_library:  # shown as the user's call, but told apart from it
+            return self.caller._replace(detail=(self.caller.detail, node.lineno, start, end))
+        return Location(self.source.file, node.lineno, self.name, text, start, end or len(text), self.caller)

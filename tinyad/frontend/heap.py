@@ -1,0 +1,124 @@
+"""Mutable Python state under staged control flow.
+
+Variables, lists, dicts and objects are changed in place at compile time. An open region remembers the first state of
+each one that is older than itself, so that it can report what it changed and undo it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from tinyad.frontend.stage import current, refuse
+from tinyad.ir.core import Value
+
+
+@dataclass(frozen=True)
+class Marker:
+    name: str
+
+
+UNBOUND = Marker("unbound")
+IRRELEVANT = Marker("never read on this path")
+
+
+class Mutable:
+    """Its contents are one immutable `state`, which control flow merges like any other value."""
+
+    born: int
+    origin: str | None = None  # for a copy of the caller's object: "argument" or "captured"
+    twins: list[Mutable] | None = None  # objects that may be this very object at run time
+    spoiled = False
+
+    def get_state(self) -> Any:
+        raise NotImplementedError
+
+    def set_state(self, state: Any) -> None:
+        raise NotImplementedError
+
+    def before_read(self) -> None:
+        if self.spoiled:
+            refuse(
+                "this container may have been changed through another name, which a run-time branch or loop chose",
+                "Keep one name for it, or hold its numbers in an array.",
+            )
+
+    def before_write(self) -> None:
+        self.before_read()
+        stage = current()
+        if self.origin == "captured" or (self.origin and not any(region.isolated for region in stage.regions)):
+            refuse(
+                "a compiled function cannot change a list, dict, attribute or variable that belongs to its caller",
+                "Return the new value, or write into an array.",
+            )
+        for twin in self.twins or ():
+            if twin is not self and not twin.spoiled:
+                twin.spoiled = True
+                stage.spoiled += 1
+        if stage.regions and self.born < (region := stage.regions[-1]).opened and id(self) not in region.saved:
+            region.saved[id(self)] = (self, self.get_state())
+
+    def assign(self, state: Any) -> None:
+        self.before_write()
+        self.set_state(state)
+
+    def may_be(self, other: Mutable) -> None:
+        group = {id(member): member for member in (*(self.twins or [self]), *(other.twins or [other]))}
+        members = list(group.values())
+        for member in members:
+            member.twins = members
+        self.origin = self.origin or other.origin
+
+
+class Cell(Mutable):
+    """A variable."""
+
+    def __init__(self, value: Any = UNBOUND, name: str = "", born: int | None = None) -> None:
+        self.value, self.name = value, name
+        self.born = current().clock if born is None else born
+
+    def get_state(self) -> Any:
+        return self.value
+
+    def set_state(self, state: Any) -> None:
+        self.value = state
+
+
+Changes = dict[int, tuple[Mutable, Any]]
+"""States by the `id` of their object, since lists and dicts cannot be keys."""
+
+
+@dataclass
+class Region:
+    opened: int
+    isolated: bool = False  # a derivative, whose changes to outer state are dropped
+    transparent: bool = False  # only watches what one statement changes
+    site: Hashable = None  # of a loop that could be unrolled instead
+    index: Value | None = None
+    condition: Any = None  # of a branch
+    saved: Changes = field(default_factory=dict)
+    changes: Changes = field(default_factory=dict)  # filled on leaving
+
+
+@contextmanager
+def open_region(**traits: Any) -> Iterator[Region]:
+    """Undoes all changes to older objects on leaving, and notes them in the region."""
+    stage = current()
+    stage.clock += 1
+    region = Region(stage.clock, **traits)
+    stage.regions.append(region)
+    try:
+        yield region
+    finally:
+        stage.regions.pop()
+        for key, (mutable, state) in region.saved.items():
+            region.changes[key] = (mutable, mutable.get_state())
+            mutable.set_state(state)
+
+
+def control_regions_since(thing: Any) -> list[Region]:
+    """The open branches and loops that are younger than the object, outermost first."""
+    regions = current().regions
+    return [r for r in regions if r.opened > thing.born and not r.isolated and not r.transparent]

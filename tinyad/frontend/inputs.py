@@ -1,0 +1,269 @@
+"""Brings the caller's objects into staged code, and guards all that staging relies on.
+
+Arguments and captured values are treated alike, except that a captured number stays static until it is seen to change.
+"""
+
+from __future__ import annotations
+
+import builtins
+import dataclasses
+import enum
+import functools
+from collections.abc import Hashable
+from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from tinyad.frontend import dtypes, kinds, registry
+from tinyad.frontend.array_inputs import ArrayInputs
+from tinyad.frontend.containers import Dict, Instance, List
+from tinyad.frontend.functions import Closure, Environment, Partial, Transformed
+from tinyad.frontend.guards import Guards, Origin
+from tinyad.frontend.heap import UNBOUND, Cell, Mutable
+from tinyad.frontend.kinds import Ephemeral, Refused
+from tinyad.frontend.lists import RunTimeList
+from tinyad.frontend.objects import is_plain_class
+from tinyad.frontend.source import find_source
+from tinyad.frontend.stage import Stage, fail
+from tinyad.frontend.values import Scalar, Staged
+from tinyad.ir.builder import Builder
+from tinyad.ir.core import Value
+from tinyad.ir.ops import arith
+from tinyad.ir.types import TYPE_OF_DTYPE, Type, i64
+
+LONG_LIST = 32
+"""A longer list of floats, or of ints, is passed as one array."""
+
+_SMALL = 1 << 31  # most integers are, and arithmetic on those needs few overflow checks
+_BY_EQUALITY = (str, bytes, range, slice, frozenset, complex, np.dtype)
+_BY_IDENTITY = (type(None), type(...), bool, np.bool_, ModuleType, type, enum.Enum, np.ufunc)
+_CONVERSIONS = {
+    "pandas": "Pass its .to_numpy() instead.",
+    "xarray": "Pass its .to_numpy() instead.",
+    "torch": "Pass its .detach().numpy() instead, or see tinyad.interop.",
+    "jaxlib": "Pass np.asarray of it instead, or see tinyad.interop.",
+    "MaskedArray": "Pass its .filled(...) and its .mask as plain arrays instead.",
+}
+
+
+class Inputs:
+    def __init__(self, stage: Stage) -> None:
+        self.stage, self.guards = stage, Guards()
+        self.prelude = Builder(stage.body, ops=[])  # goes before everything that staging emits
+        self.expressions: list[str] = []  # in the guards' variables, one for each argument of the IR function
+        self.integer_paths: dict[Value, Hashable] = {}
+        self.arrays = ArrayInputs(self)
+        self._values: dict[Origin, Any] = {}
+        self._mutables: dict[int, Mutable] = {}
+        self._cells: dict[Origin, Cell] = {}
+
+    def add_argument(self, type: Type, expression: str) -> Value:
+        self.expressions.append(expression)
+        return self.stage.body.add_argument(type)
+
+    def value(self, origin: Origin) -> Any:
+        if origin not in self._values:
+            self._values[origin] = Refused("this container holds itself")
+            made = self._values[origin] = self._import(origin, origin.value)
+            if isinstance(made, Mutable | Ephemeral):
+                made.born = 0
+            if isinstance(made, Mutable):
+                made.origin = "argument" if origin.is_argument else "captured"
+                if (same := self._mutables.setdefault(id(origin.value), made)) is not made:
+                    made.may_be(same)
+        return self._values[origin]
+
+    def origin_of(self, fixed: Any) -> Origin:
+        return self.guards.fixed(fixed)
+
+    def constant(self, fixed: Any) -> Any:
+        return self.value(self.origin_of(fixed))
+
+    def attribute(self, owner: Origin, name: str) -> Any:
+        return self.value(self.guards.derive(owner, "getattr({0}, {1})", name))
+
+    def same_object(self, first: Origin, second: Origin) -> bool:
+        same = first.value is second.value
+        self.guards.require(first, f"({{0}} is {second.variable}) == {same}")
+        return same
+
+    def global_variable(self, environment: Environment, name: str) -> Any:
+        if environment.is_library:
+            return environment.globals[name] if name in environment.globals else getattr(builtins, name)
+        namespace = self.origin_of(environment.globals)
+        if name in environment.globals:
+            return self.value(self.guards.derive(namespace, "{0}[{1}]", name))
+        self.guards.require(namespace, "{1} not in {0}", name)
+        if not hasattr(builtins, name):
+            fail(NameError, f"name '{name}' is not defined")
+        return getattr(builtins, name)
+
+    # Objects of the user's classes
+
+    def field(self, instance: Origin, name: str) -> Any:
+        """The object's own attribute, or UNBOUND."""
+        if isinstance(getattr(type(instance.value), name, None), MemberDescriptorType):
+            return self.attribute(instance, name) if hasattr(instance.value, name) else UNBOUND
+        if not hasattr(instance.value, "__dict__"):
+            return UNBOUND
+        fields = self.guards.derive(instance, "{0}.__dict__")
+        if name in fields.value:
+            return self.value(self.guards.derive(fields, "{0}[{1}]", name))
+        self.guards.require(fields, "{1} not in {0}", name)
+        return UNBOUND
+
+    def all_fields(self, instance: Origin) -> dict[str, Any]:
+        if dataclasses.is_dataclass(instance.value) and not hasattr(instance.value, "__dict__"):
+            names = [field.name for field in dataclasses.fields(instance.value)]
+        else:
+            names = list(vars(instance.value))
+            self.guards.require(instance, "list({0}.__dict__) == {1}", names)
+        return {name: self.field(instance, name) for name in names}
+
+    def defining_class(self, classes: tuple[type, ...], name: str) -> type | None:
+        for cls in classes:
+            if name in vars(cls):
+                return cls
+            self.guards.require(self.origin_of(cls), "{1} not in {0}.__dict__", name)
+        return None
+
+    def class_entry(self, cls: type, name: str) -> Origin:
+        return self.guards.derive(self.origin_of(cls), "{0}.__dict__[{1}]", name)
+
+    # By type
+
+    def _import(self, origin: Origin, value: Any) -> Any:
+        guards = self.guards
+        if isinstance(value, Staged | Ephemeral | Mutable):  # captured by a traced function
+            return value
+        if isinstance(value, _BY_IDENTITY) or _is_library_function(value):
+            guards.require(origin, "{0} == {1}" if isinstance(value, BuiltinFunctionType) else "{0} is {1}", value)
+            return value
+        guards.require(origin, "type({0}) is {1}", type(value))
+        if (number_type := dtypes.static_number_type(value)) and number_type.dtype in TYPE_OF_DTYPE:
+            return self._number(origin, number_type)
+        if isinstance(value, _BY_EQUALITY):
+            guards.require(origin, "{0} == {1}", value)
+            return value
+        if type(value) in (np.ndarray, np.memmap):
+            return self.arrays.array(origin)
+        if isinstance(value, tuple) or type(value) is list:
+            return self._sequence(origin, value)
+        if type(value) is dict or type(value).__name__ == "OrderedDict":
+            guards.require(origin, "list({0}) == {1}", list(value))
+            return Dict({key: self.value(guards.derive(origin, "{0}[{1}]", key)) for key in value})
+        return self._callable(origin, value) or self._object(origin, value)
+
+    def _number(self, origin: Origin, type: dtypes.NumberType) -> Any:
+        decisions, value = self.stage.decisions, origin.value
+        if decisions.captured_numbers.setdefault(origin.path, repr(value)) != repr(value):
+            decisions.varying_inputs.add(origin.path)
+        is_dynamic = origin.is_argument or origin.path in decisions.varying_inputs
+        too_wide = isinstance(value, int) and not i64.limits[0] <= value <= i64.limits[1]
+        if not is_dynamic or too_wide or origin.path in decisions.static_inputs:
+            self.guards.require(
+                origin, "{0} == {1}" if value == value and value else "repr({0}) == {2}", value, repr(value)
+            )
+            return value
+        if type.dtype.kind == "f":
+            return Scalar(self.add_argument(dtypes.register_type(type.dtype), origin.variable), *type)
+        return Scalar(self.integer(origin, *((-_SMALL, _SMALL) if abs(int(value)) <= _SMALL else i64.limits)), *type)
+
+    def integer(self, origin: Origin, low: int, high: int) -> Value:
+        self.guards.require(origin, f"{low} <= {{0}} <= {high}")
+        argument = self.add_argument(i64, origin.variable)
+        self.integer_paths[argument] = origin.path
+        # Rounded, so that calls of like size give the same IR.
+        typical = 1 << max(int(origin.value), 1).bit_length() - 1
+        return self.prelude.emit(arith.assume_range, argument, low=low, high=high, typical=typical)
+
+    def _sequence(self, origin: Origin, items: Any) -> Any:
+        guards = self.guards
+        if (
+            type(items) is list
+            and len(items) > LONG_LIST
+            and (types := set(map(type, items))) in ({float}, {int}, {np.float64})
+        ):
+            guards.require(origin, "set(map(type, {0})) == {1}", types)
+            column = self.arrays.array(guards.derive(origin, "{1}({0})", np.array))
+            number_type = dtypes.static_number_type(items[0])
+            assert number_type
+            return RunTimeList(kinds.Number(number_type), column.shape[0], [column], None)
+        guards.require(origin, f"len({{0}}) == {len(items)}")
+        values = [self.value(guards.derive(origin, f"{{0}}[{k}]")) for k in range(len(items))]
+        return List(values, origin.path) if type(items) is list else tuple.__new__(type(items), values)
+
+    def _callable(self, origin: Origin, value: Any) -> Any:
+        def part(name: str, is_argument: bool | None = None) -> Any:
+            return self.value(self.guards.derive(origin, f"{{0}}.{name}", None, is_argument))
+
+        if isinstance(value, FunctionType):
+            self.guards.require(
+                origin, "{0}.__code__ is {1} and {0}.__globals__ is {2}", value.__code__, value.__globals__
+            )
+            return self._closure(origin, value, is_library=False)
+        if isinstance(value, MethodType):
+            return Partial(part("__func__"), (part("__self__"),))
+        if isinstance(value, functools.partial):
+            return Partial(part("func"), part("args"), dict(part("keywords")))
+        if isinstance(value, Transformed):
+            self.guards.require(origin, "{0}._rule is {1} and {0}._options == {2}", value._rule, value._options)
+            return Transformed(value._rule, part("_function"), value._options)
+        if isinstance(getattr(value, "py_func", None), FunctionType):  # compiled by Numba
+            return part("py_func")
+        if hasattr(value, "cache_info") and hasattr(value, "__wrapped__"):
+            return part("__wrapped__")
+        return None
+
+    def library_closure(self, function: FunctionType) -> Closure:
+        return self._closure(self.origin_of(function), function, is_library=True)
+
+    def _closure(self, origin: Origin, function: FunctionType, is_library: bool) -> Closure:
+        guards, free = self.guards, function.__code__.co_freevars
+
+        def enclosing(name: str) -> Cell | None:
+            if name not in free:
+                return None
+            held = guards.derive(origin, f"{{0}}.__closure__[{free.index(name)}].cell_contents", None, False)
+            if held not in self._cells:
+                self._cells[held] = Cell(held.value if is_library else self.value(held), name, born=0)
+                self._cells[held].origin = "captured"
+            return self._cells[held]
+
+        def default(key: int | str) -> Any:
+            table = guards.derive(
+                origin, "{0}.__defaults__" if isinstance(key, int) else "{0}.__kwdefaults__", None, False
+            )
+            if not table.value or (-key > len(table.value) if isinstance(key, int) else key not in table.value):
+                guards.require(table, "{0} is {1}", table.value)
+                return UNBOUND
+            return self.value(guards.derive(table, "{0}[{1}]", key))
+
+        environment = Environment(enclosing, function.__globals__, is_library)
+        return Closure(find_source(function), environment, default, function, origin)
+
+    def _object(self, origin: Origin, value: Any) -> Any:
+        for importer in registry.IMPORTERS:
+            if (imported := importer(self, origin, value)) is not NotImplemented:
+                return imported
+        cls = type(value)
+        advice = _CONVERSIONS.get(cls.__name__) or _CONVERSIONS.get(registry.package_of(cls))
+        is_arraylike = hasattr(cls, "__array__")
+        if is_plain_class(cls) and not advice and not is_arraylike:
+            return Instance(cls, {}, origin)
+        if "random" in cls.__module__.split("."):
+            return Refused(
+                f"{registry.display_name(cls)} would draw new numbers on every call",
+                "Draw the numbers outside the function, and pass them in as an argument.",
+            )
+        otherwise = "Pass np.asarray of it instead." if is_arraylike else "Pass numbers, arrays or plain containers."
+        return Refused(f"a {registry.display_name(cls)} is not supported", advice or otherwise)
+
+
+def _is_library_function(value: Any) -> bool:
+    if not callable(value) or isinstance(value, MethodType | functools.partial | Transformed):
+        return False
+    if isinstance(value, BuiltinFunctionType) or registry.package_of(value) in registry.LIBRARY_PACKAGES:
+        return hasattr(value, "__name__")
+    return isinstance(value, FunctionType) and value in registry.FUNCTIONS

@@ -1,0 +1,290 @@
+"""How Python values travel through lanes.
+
+A kind describes every value that can reach a point where control flow joins. It grows with `widen`, takes a value
+apart into IR values with `flatten`, and puts one together again with `rebuild`. Values that have nothing in common,
+such as None and an array, meet in a `Choice`, which remembers at run time which it holds.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tinyad.frontend import dtypes
+from tinyad.frontend.containers import Structure, split
+from tinyad.frontend.dtypes import DType, NumberType
+from tinyad.frontend.heap import IRRELEVANT, Mutable
+from tinyad.frontend.stage import builder
+from tinyad.frontend.values import Array, Scalar, Size, Staged, integer, ir_value, number_type, scalar
+from tinyad.ir.core import Value, constant
+from tinyad.ir.ops import arith, memref
+from tinyad.ir.types import MemRefType, Type, i64, join
+
+Outlives = Callable[[Any], bool]
+"""Whether an IR value or an object, met inside a region, is still valid after it."""
+
+
+class Choice(Staged):
+    """`options[tag]`. An operation on it is staged once for each option."""
+
+    def __init__(self, tag: Value, options: list[Any]) -> None:
+        self.tag, self.options = tag, options
+
+
+class Ephemeral:
+    """A compile-time object that refers to staged values, and so cannot leave the region in which it was made."""
+
+    born: int
+
+
+@dataclass(frozen=True)
+class Refused:
+    """Stands for something unsupported, and is harmless until it is used."""
+
+    cause: str
+    advice: str = ""
+
+
+_ESCAPED = Refused(
+    "this function, iterator or list was made inside a run-time branch or loop, and cannot be used after it",
+    "Make it before the branch or loop.",
+)
+
+
+class Kind:
+    """The kind that nothing has reached yet."""
+
+    def merge(self, value: Any, outlives: Outlives) -> Kind | None:
+        """A kind that also covers `value`, or None if only a choice would. It is `self` if nothing changed."""
+        return describe(value, outlives)
+
+    def types(self) -> list[Type]:
+        return []
+
+    def parts(self, value: Any) -> list[Value]:
+        return []
+
+    def rebuild(self, lanes: Iterator[Value]) -> Any:
+        return IRRELEVANT
+
+    def flatten(self, value: Any) -> list[Value]:
+        return self.placeholders() if value is IRRELEVANT else self.parts(value)
+
+    def placeholders(self) -> list[Value]:
+        return [builder().placeholder(type) for type in self.types()]
+
+
+NOTHING = Kind()
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed(Kind):
+    """One value, from before the region or static, which needs no lane."""
+
+    value: Any
+
+    def merge(self, value: Any, outlives: Outlives) -> Kind | None:
+        if _identical(self.value, value) or (self.value is _ESCAPED and isinstance(value, Ephemeral)):
+            return self
+        general = generalise(self.value, outlives)
+        return None if isinstance(general, Fixed) else general.merge(value, outlives)
+
+    def rebuild(self, lanes: Iterator[Value]) -> Any:
+        return self.value
+
+
+@dataclass(frozen=True)
+class Number(Kind):
+    type: NumberType
+
+    def merge(self, value: Any, outlives: Outlives) -> Kind | None:
+        given = number_type(value)
+        if given is None:
+            return None
+        return self if (promoted := dtypes.promote(self.type, given)) == self.type else Number(promoted)
+
+    def types(self) -> list[Type]:
+        return [dtypes.register_type(self.type.dtype)]
+
+    def parts(self, value: Any) -> list[Value]:
+        return [ir_value(value, self.type.dtype)]
+
+    def rebuild(self, lanes: Iterator[Value]) -> Any:
+        return scalar(next(lanes), *self.type)
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer(Kind):
+    dtype: DType
+    type: MemRefType
+    shape: tuple[Size | None, ...]  # the extents on which all arrays agree
+    writable: bool
+
+    def merge(self, value: Any, outlives: Outlives) -> Kind | None:
+        if not isinstance(value, Array) or value.dtype != self.dtype or value.ndim != len(self.shape):
+            return None
+        pairs = zip(self.shape, value.shape, strict=True)
+        shape = tuple(a if a is not None and builder().same(ir_value(a), ir_value(b)) else None for a, b in pairs)
+        type, writable = join(self.type, value.buffer.memref), self.writable and value.writable
+        if (
+            type == self.type
+            and writable == self.writable
+            and all(a is b for a, b in zip(shape, self.shape, strict=True))
+        ):
+            return self
+        return replace(self, type=type, shape=shape, writable=writable)
+
+    def types(self) -> list[Type]:
+        return [self.type]
+
+    def parts(self, value: Any) -> list[Value]:
+        return [value.buffer]
+
+    def placeholders(self) -> list[Value]:
+        sizes = [0 if size is None else ir_value(size) for size in self.shape]
+        return [
+            builder().alloc(self.type.element, [builder().emit(arith.maxsi, size, 0) for size in sizes], zeroed=True)
+        ]
+
+    def rebuild(self, lanes: Iterator[Value]) -> Any:
+        buffer, emit = next(lanes), builder()
+        shape = [
+            integer(emit.emit(memref.dim, buffer, axis=axis)) if size is None else size
+            for axis, size in enumerate(self.shape)
+        ]
+        if any(isinstance(size, Scalar) for size in self.shape):
+            emit.create(memref.assume_shape, [buffer, *map(ir_value, shape)])
+        return Array(shape, self.dtype, buffer, self.writable)
+
+
+@dataclass(frozen=True, eq=False)
+class Compound(Kind):
+    structure: Structure
+    children: tuple[Kind, ...]
+    originals: list[Mutable] = field(default_factory=list)
+
+    def merge(self, value: Any, outlives: Outlives) -> Kind | None:
+        parts = split(value)
+        if parts is None or parts[0] != self.structure:
+            return None
+        if isinstance(value, Mutable):
+            self.originals.append(value)
+        children = tuple(widen(kind, child, outlives) for kind, child in zip(self.children, parts[1], strict=True))
+        changed = any(new is not old for new, old in zip(children, self.children, strict=True))
+        return replace(self, children=children) if changed else self
+
+    def types(self) -> list[Type]:
+        return [type for child in self.children for type in child.types()]
+
+    def parts(self, value: Any) -> list[Value]:
+        parts = split(value)
+        assert parts is not None
+        return [lane for kind, child in zip(self.children, parts[1], strict=True) for lane in kind.flatten(child)]
+
+    def placeholders(self) -> list[Value]:
+        return [lane for child in self.children for lane in child.placeholders()]
+
+    def rebuild(self, lanes: Iterator[Value]) -> Any:
+        rebuilt = self.structure.build([child.rebuild(lanes) for child in self.children])
+        for original in self.originals:
+            rebuilt.may_be(original)
+        return rebuilt
+
+
+@dataclass(frozen=True, eq=False)
+class OneOf(Kind):
+    options: tuple[Kind, ...]
+
+    def merge(self, value: Any, outlives: Outlives) -> Kind:
+        if isinstance(value, Choice):
+            kind: Kind = self
+            for option in value.options:
+                kind = kind.merge(option, outlives) or kind
+            return kind
+        for position, option in enumerate(self.options):
+            if merged := option.merge(value, outlives):
+                options = (*self.options[:position], merged, *self.options[position + 1 :])
+                return self if merged is option else OneOf(options)
+        return OneOf((*self.options, describe(value, outlives)))
+
+    def types(self) -> list[Type]:
+        return [i64, *(type for option in self.options for type in option.types())]
+
+    def parts(self, value: Any) -> list[Value]:
+        if isinstance(value, Choice):
+            return self._parts_of_choice(value.tag, value.options)
+        chosen = next(k for k, option in enumerate(self.options) if option.merge(value, lambda _: True) is option)
+        lanes = [option.flatten(value if k == chosen else IRRELEVANT) for k, option in enumerate(self.options)]
+        return [constant(chosen), *(lane for group in lanes for lane in group)]
+
+    def placeholders(self) -> list[Value]:
+        return [constant(0), *(lane for option in self.options for lane in option.placeholders())]
+
+    def _parts_of_choice(self, tag: Value, options: list[Any]) -> list[Value]:
+        *others, last = options
+        if not others:
+            return self.parts(last)
+        is_last = holds(tag, len(others))
+        return builder().branch(is_last, lambda: self.parts(last), lambda: self._parts_of_choice(tag, others))
+
+    def rebuild(self, lanes: Iterator[Value]) -> Any:
+        return Choice(next(lanes), [option.rebuild(lanes) for option in self.options])
+
+
+def holds(tag: Value, position: int) -> Value:
+    return builder().compare(operator.eq, tag, position)
+
+
+def widen(kind: Kind, value: Any, outlives: Outlives) -> Kind:
+    if value is IRRELEVANT:
+        return kind
+    if isinstance(kind, Fixed) and isinstance(kind.value, Choice) and value is not kind.value:
+        kind = generalise(kind.value, outlives)
+    return kind.merge(value, outlives) or OneOf((kind,)).merge(value, outlives)
+
+
+def describe(value: Any, outlives: Outlives) -> Kind:
+    """The narrowest kind of one value."""
+    if value is IRRELEVANT:
+        return NOTHING
+    if isinstance(value, Mutable | Ephemeral):
+        is_fixed = outlives(value)
+    elif isinstance(value, Scalar):
+        is_fixed = outlives(value.value)
+    elif isinstance(value, Array):
+        is_fixed = all(map(outlives, [value.buffer, *map(ir_value, value.shape)]))
+    else:
+        is_fixed = not isinstance(value, Choice) and split(value) is None
+    if is_fixed:
+        return Fixed(value)
+    general = generalise(value, outlives)
+    return Fixed(_ESCAPED) if isinstance(general, Fixed) else general
+
+
+def generalise(value: Any, outlives: Outlives) -> Kind:
+    """The kind of all values like this one."""
+    if given := number_type(value):
+        return Number(given)
+    if isinstance(value, Array):
+        shape = tuple(size if outlives(ir_value(size)) else None for size in value.shape)
+        return Buffer(value.dtype, value.buffer.memref, shape, value.writable)
+    if isinstance(value, Choice):
+        return OneOf(()).merge(value, outlives)
+    if parts := split(value):
+        children = tuple(describe(child, outlives) for child in parts[1])
+        return Compound(parts[0], children, [value] if isinstance(value, Mutable) else [])
+    return Fixed(value)
+
+
+def _identical(first: Any, second: Any) -> bool:
+    if first is second or type(first) is not type(second):
+        return first is second
+    if isinstance(first, Scalar):
+        return first.value is second.value and number_type(first) == number_type(second)
+    if isinstance(first, Array):
+        return first.buffer is second.buffer and first.writable == second.writable
+    return (isinstance(first, str | range | complex) and first == second) or (
+        number_type(first) is not None and repr(first) == repr(second)
+    )

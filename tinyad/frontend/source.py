@@ -1,0 +1,131 @@
+"""Finds the syntax tree of a function, and makes sure that it is the code that Python would run."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import functools
+import linecache
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import CodeType, FunctionType
+from typing import Any
+
+Definition = ast.FunctionDef | ast.Lambda
+
+_FUTURE_FLAGS = __future__.annotations.compiler_flag
+_TOP_LEVEL_AWAIT = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+
+
+@dataclass(frozen=True)
+class Source:
+    node: Definition
+    file: str
+    lines: tuple[str, ...]
+
+
+_found: dict[tuple[CodeType, str], Source] = {}
+
+
+def find_source(function: FunctionType) -> Source | None:
+    """None if there is no source, or if the file has been edited since the function was defined."""
+    code = function.__code__
+    key = (code, code.co_filename)
+    if key not in _found:
+        for refresh in (False, True):
+            if refresh:
+                linecache.checkcache(code.co_filename)
+            lines = tuple(linecache.getlines(code.co_filename, function.__globals__))
+            if node := _matching_definition(code, lines):
+                _found[key] = Source(node, code.co_filename, lines)
+                break
+    return _found.get(key)
+
+
+@functools.lru_cache(maxsize=64)
+def _parse(lines: tuple[str, ...]) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse("".join(lines))
+    except (SyntaxError, ValueError):
+        return None
+
+
+@functools.lru_cache(maxsize=64)
+def _definitions(module: ast.Module) -> dict[int, list[tuple[Definition, ast.stmt]]]:
+    """Every function, with the top-level statement around it, by its first line."""
+    by_line: dict[int, list[tuple[Definition, ast.stmt]]] = {}
+    for statement in module.body:
+        for node in ast.walk(statement):
+            if isinstance(node, Definition):
+                first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+                by_line.setdefault(first, []).append((node, statement))
+    return by_line
+
+
+def _matching_definition(code: CodeType, lines: tuple[str, ...]) -> Definition | None:
+    module = _parse(lines)
+    if module is None:
+        return None
+    candidates = [
+        (node, statement)
+        for node, statement in _definitions(module).get(code.co_firstlineno, ())
+        if getattr(node, "name", "<lambda>") == code.co_name and _spans(node, code)
+    ]
+    if not candidates:
+        return None
+    node, statement = candidates[-1]  # of lambdas within lambdas, the innermost
+    # A module is compiled whole, and a notebook cell one statement at a time; the bytecode differs.
+    for unit in (module, statement):
+        if any(
+            _same_code(code, twin)
+            for twin in _compiled(unit, code.co_flags & _FUTURE_FLAGS).get(code.co_firstlineno, ())
+        ):
+            return node
+    return None
+
+
+def _spans(node: Definition, code: CodeType) -> bool:
+    """Tells apart the lambdas on one line."""
+    if isinstance(node, ast.FunctionDef):
+        return True
+    body = node.body
+    start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+    places = [((a or 0, c or 0), (b or 0, d or 0)) for a, b, c, d in code.co_positions() if d]
+    return all(start <= first and last <= end for first, last in places)
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(unit: ast.Module | ast.stmt, flags: int) -> dict[int, list[CodeType]]:
+    module = unit if isinstance(unit, ast.Module) else ast.Module([unit], [])
+    by_line: dict[int, list[CodeType]] = {}
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            top = compile(module, "", "exec", flags | _TOP_LEVEL_AWAIT, dont_inherit=True)
+    except SyntaxError:
+        return by_line
+    for code in _nested(top):
+        by_line.setdefault(code.co_firstlineno, []).append(code)
+    return by_line
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _fingerprint(code: CodeType) -> Any:
+    constants = [
+        _fingerprint(c) if isinstance(c, CodeType) else (type(c), c if isinstance(c, frozenset) else repr(c))
+        for c in code.co_consts
+    ]
+    return code.co_name, code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants
+
+
+def _same_code(running: CodeType, fresh: CodeType) -> bool:
+    if any(name.startswith("@pytest") for code in _nested(running) for name in code.co_names):
+        return running.co_name == fresh.co_name  # pytest rewrites asserts, so the bytecode cannot match
+    return bool(_fingerprint(running) == _fingerprint(fresh))

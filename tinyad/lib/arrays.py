@@ -1,0 +1,336 @@
+"""What every array function is built on: conversion, views, broadcasting, elementwise maps and assignment."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinyad.frontend import dtypes
+from tinyad.frontend.control import distribute, usable
+from tinyad.frontend.dtypes import DType
+from tinyad.frontend.iteration import Indexed, iterable
+from tinyad.frontend.kinds import Choice
+from tinyad.frontend.lists import RunTimeList
+from tinyad.frontend.specialise import static
+from tinyad.frontend.stage import Diverged, builder, current, fail, refuse
+from tinyad.frontend.values import Array, Reader, Size, Staged, convert, integer, ir_value, number_type, scalar
+from tinyad.ir.core import FALSE, TRUE, ZERO, Value
+from tinyad.ir.linear import MAX_EXTENT, linear
+from tinyad.ir.ops import arith, cf, memref
+
+Shape = tuple[Size, ...]
+
+_WRITTEN_OUT = 16
+"""A longer literal sequence of static numbers is passed to the compiled code as data."""
+
+
+# Conversion
+
+
+def as_dtype(dtype: Any) -> DType:
+    resolved: DType = np.dtype(dtype)
+    dtypes.element_type(resolved)
+    return resolved
+
+
+def is_number(value: Any) -> bool:
+    return number_type(value) is not None
+
+
+def as_array(value: Any, dtype: Any = None) -> Array:
+    """Like `np.asarray`."""
+    if isinstance(usable(value), Choice):
+        value = distribute(value, lambda option: as_array(option, dtype))
+        if isinstance(value, Choice):
+            refuse("a run-time branch chose between arrays of different rank or dtype", "Give them one of each.")
+    if isinstance(value, Array):
+        return value if dtype is None or value.dtype == as_dtype(dtype) else cast(value, as_dtype(dtype))
+    if given := number_type(value):
+        wanted = given.dtype if dtype is None else as_dtype(dtype)
+        element = ir_value(value, wanted)
+        return Array.lazy((), wanted, lambda _: element)
+    if isinstance(value, np.ndarray):
+        return _constant_array(np.array(value, dtype))
+    if not isinstance(value, tuple | list | range | RunTimeList | Indexed):
+        raise TypeError(f"{type(value).__name__} cannot be converted to an array of numbers")
+    if _is_static_data(value) and np.size(value) > _WRITTEN_OUT:
+        return _constant_array(np.array(value, dtype))
+    items = iterable(list(value) if isinstance(value, range) else value)
+    return _from_run_time_items(items, dtype) if isinstance(items, Indexed) else _from_items(list(items), dtype)
+
+
+def _is_static_data(value: Any) -> bool:
+    return all(map(_is_static_data, value)) if isinstance(value, tuple | list) else not isinstance(value, Staged)
+
+
+def _constant_array(data: np.ndarray[Any, Any]) -> Array:
+    return copy(usable(current().inputs.constant(data)))
+
+
+def _from_items(items: Sequence[Any], dtype: Any) -> Array:
+    rows = [as_array(item, dtype) for item in items]
+    common = as_dtype(dtype) if dtype is not None or not rows else np.result_type(*(row.dtype for row in rows))
+    stacked = Array.allocate([len(rows), *(rows[0].shape if rows else ())], common)
+    for position, row in enumerate(rows):
+        _store_row(stacked, position, row)
+    return stacked
+
+
+def _from_run_time_items(items: Indexed, dtype: Any) -> Array:
+    emit, length = builder(), items.length()
+    sample: list[Array] = []
+
+    def first_shape() -> list[Value]:
+        sample.append(as_array(items.nth(0), dtype))
+        return [ir_value(size) for size in sample[0].shape]
+
+    sizes = emit.branch(ir_value(length > 0, dtypes.BOOL), first_shape, lambda: [ZERO] * sum(s.ndim for s in sample))
+    if not sample:
+        return Array.allocate([0], as_dtype(dtype))
+    shape = [
+        size if isinstance(size, int) else extent(found) for size, found in zip(sample[0].shape, sizes, strict=True)
+    ]
+    stacked = Array.allocate([length, *shape], sample[0].dtype)
+    emit.loop(0, ir_value(length), lambda k: _store_row(stacked, integer(k), as_array(items.nth(integer(k)), dtype)))
+    return stacked
+
+
+def _store_row(stacked: Array, position: Size, row: Array) -> None:
+    require_shape(row.shape, stacked.shape[1:], "the items of a sequence have different shapes, {} and {}")
+    target = Array(stacked.shape[1:], stacked.dtype, builder().subview(stacked.buffer, [ir_value(position)]))
+    target.fill(cast(row, stacked.dtype).reader())
+
+
+def unwrapped(array: Array) -> Any:
+    """A 0-d result as the NumPy scalar that NumPy would return."""
+    return array if array.ndim else scalar(array.reader()([]), array.dtype)
+
+
+def cast(array: Array, dtype: DType) -> Array:
+    """A new array, even if the dtype is the same."""
+    read = array.reader()
+    return Array.lazy(array.shape, dtype, lambda at: convert(read(at), dtype), array.order)
+
+
+def copy(array: Array, order: Sequence[int] | None = None) -> Array:
+    return Array.lazy(array.shape, array.dtype, array.reader(), array.order if order is None else order)
+
+
+# Shapes
+
+
+def extent(size: Value) -> Any:
+    """An IR value that is known to be a valid extent."""
+    return integer(builder().emit(arith.assume_range, size, low=0, high=MAX_EXTENT))
+
+
+def as_shape(shape: Any) -> Shape:
+    """A shape as the user gave it, checked."""
+    sizes = []
+    for size in (shape,) if is_number(shape) else tuple(shape):
+        given = number_type(size)
+        if given is None or given.dtype.kind not in "iu":
+            fail(TypeError, "an extent must be an integer")
+        emit, value = builder(), ir_value(size)
+        emit.check(emit.compare(operator.ge, value, 0), ValueError, "negative dimensions are not allowed")
+        emit.check(emit.compare(operator.le, value, MAX_EXTENT), MemoryError, "cannot allocate {} elements", value)
+        sizes.append(integer(value))
+    return tuple(sizes)
+
+
+def size_of(shape: Sequence[Size]) -> Any:
+    return integer(builder().element_count([ir_value(size) for size in shape]))
+
+
+def normalize_axis(axis: Any, ndim: int) -> int:
+    axis = operator.index(static(axis, "an axis"))
+    if not -ndim <= axis < ndim:
+        raise np.exceptions.AxisError(axis, ndim)
+    return int(axis % ndim)
+
+
+def check_shapes(holds: Value, message: str, *shapes: Sequence[Size]) -> None:
+    """Raises ValueError unless `holds`, with the shapes in place of the message's braces."""
+    templates = ["(" + ",".join("{}" for _ in shape) + (",)" if len(shape) == 1 else ")") for shape in shapes]
+    builder().check(holds, ValueError, message.format(*templates), *(ir_value(s) for shape in shapes for s in shape))
+    if holds is FALSE:
+        raise Diverged
+
+
+def require_shape(shape: Sequence[Size], expected: Sequence[Size], message: str) -> None:
+    check_shapes(TRUE if len(shape) == len(expected) else FALSE, message, shape, expected)
+    for first, second in zip(shape, expected, strict=True):
+        check_shapes(_equal(first, second), message, shape, expected)
+
+
+def _equal(first: Size, second: Size) -> Value:
+    return builder().compare(operator.eq, ir_value(first), ir_value(second))
+
+
+def _may_be_one(size: Size) -> bool:
+    return _equal(size, 1) is not FALSE and not builder().proves(linear(ir_value(size)) - 2)
+
+
+def _usually_equal(first: Size, second: Size) -> Value:
+    return builder().emit(cf.expect, _equal(first, second))
+
+
+def broadcast_shapes(*shapes: Sequence[Size]) -> Shape:
+    emit = builder()
+    message = "operands could not be broadcast together with shapes" + " {}" * len(shapes)
+
+    def meet(a: Size, b: Size) -> Size:
+        if _equal(a, b) is TRUE or _equal(b, 1) is TRUE:
+            return a
+        if _equal(a, 1) is TRUE:
+            return b
+        stretchy = [size for size in (a, b) if _may_be_one(size)]
+        same = _usually_equal(a, b) if stretchy else _equal(a, b)
+        check_shapes(
+            functools.reduce(lambda ok, s: emit.emit(arith.ori, ok, _equal(s, 1)), stretchy, same), message, *shapes
+        )
+        if len(stretchy) == 2:
+            return integer(emit.select(same, ir_value(a), emit.select(_equal(a, 1), ir_value(b), ir_value(a))))  # type: ignore[no-any-return]
+        return b if isinstance(b, int) or _may_be_one(a) else a
+
+    rank = max(map(len, shapes), default=0)
+    columns = [[shape[axis] for shape in shapes if len(shape) >= -axis] for axis in range(-rank, 0)]
+    return tuple(functools.reduce(meet, column) for column in columns)
+
+
+def _broadcast_steps(own: Sequence[Size], shape: Sequence[Size]) -> list[Value]:
+    """1 for each axis of `own` that is walked, and 0 for each that is stretched."""
+    steps = []
+    for size, target in zip(own, shape[len(shape) - len(own) :], strict=True):
+        stretched = _equal(size, 1) is TRUE
+        walked = FALSE if stretched else _usually_equal(size, target) if _may_be_one(size) else TRUE
+        steps.append(builder().select(walked, 1, 0))
+    return steps
+
+
+def require_broadcastable(own: Sequence[Size], shape: Sequence[Size]) -> None:
+    message = "could not broadcast input array from shape {} into shape {}"
+    check_shapes(TRUE if len(own) <= len(shape) else FALSE, message, own, shape)
+    for size, target in zip(reversed(own), reversed(shape), strict=False):
+        if _equal(size, 1) is not TRUE:
+            fits = (
+                builder().emit(arith.ori, _usually_equal(size, target), _equal(size, 1))
+                if _may_be_one(size)
+                else _equal(size, target)
+            )
+            check_shapes(fits, message, own, shape)
+
+
+def broadcast_reader(array: Array, shape: Sequence[Size]) -> Reader:
+    """Reads the array as if it had `shape`, to which it is known to broadcast."""
+    if array.ndim == 0:
+        element = array.reader()([])
+        return lambda at: element
+    steps = _broadcast_steps(array.shape, shape)
+    leading = len(shape) - array.ndim
+    kept = [
+        step if step is not ZERO else _equal(target, 1) for step, target in zip(steps, shape[leading:], strict=True)
+    ]
+    if FALSE in kept or any(_equal(size, 1) is not TRUE for size in shape[:leading]):
+        _ = array.buffer  # or each element would be computed many times
+    read = array.reader()
+    return lambda at: read([builder().mul(index, step) for index, step in zip(at[leading:], steps, strict=True)])
+
+
+# Views
+
+
+def view(array: Array, offsets: Sequence[Size], shape: Sequence[Size], steps: Sequence[tuple[int, int, Size]]) -> Array:
+    """Element `j` of the view is element `offsets[a] + sum(step * j[v])` of the array, over the `(v, a, step)`."""
+    buffer = builder().view(
+        array.buffer,
+        [ir_value(offset) for offset in offsets],
+        [ir_value(size) for size in shape],
+        [(v, a, ir_value(step)) for v, a, step in steps],
+    )
+    return Array(shape, array.dtype, buffer, array.writable)
+
+
+def transpose(array: Array, axes: Sequence[int]) -> Array:
+    return view(array, [0] * array.ndim, [array.shape[a] for a in axes], [(v, a, 1) for v, a in enumerate(axes)])
+
+
+def broadcast_to(array: Array, shape: Sequence[Size]) -> Array:
+    require_broadcastable(array.shape, shape)
+    leading = len(shape) - array.ndim
+    steps = [(leading + a, a, integer(step)) for a, step in enumerate(_broadcast_steps(array.shape, shape))]
+    stretched = view(array, [0] * array.ndim, shape, steps)
+    stretched.writable = False
+    return stretched
+
+
+def assume_unwritten(arrays: Sequence[Array], cause: str, advice: str) -> None:
+    """Has the program refused if it may write one of the arrays after this point."""
+    builder().create(memref.assume_unwritten, [array.buffer for array in arrays], cause=cause, advice=advice)
+
+
+# Maps and stores
+
+
+def elementwise(function: Callable[..., Value], operands: Sequence[Any], types: Sequence[DType], dtype: DType) -> Any:
+    """Maps `function`, on IR values, over operands that are converted to `types` and broadcast together."""
+    if all(map(is_number, operands)):
+        return scalar(function(*map(ir_value, operands, types)), dtype)
+    arrays = [as_array(x, type if is_number(x) else None) for x, type in zip(operands, types, strict=True)]
+    shape = broadcast_shapes(*(array.shape for array in arrays))
+    readers = [broadcast_reader(array, shape) for array in arrays]
+    orders = {array.order for array in arrays if array.ndim == len(shape)}
+
+    def element(at: Sequence[Value]) -> Value:
+        return function(*(convert(read(at), type) for read, type in zip(readers, types, strict=True)))
+
+    return unwrapped(Array.lazy(shape, dtype, element, orders.pop() if len(orders) == 1 else None))
+
+
+def before_write(target: Array) -> None:
+    """Call this before storing into an array that the user can see, once everything to be stored has been read."""
+    if not target.writable:
+        fail(ValueError, "assignment destination is read-only")
+    _ = target.buffer
+    current().writes += 1
+
+
+def detached(value: Any, shape: Sequence[Size], dtype: DType) -> Reader:
+    """Reads `value`, broadcast and converted, as it is now: later stores do not show. Fusion removes needless copies."""
+    source = as_array(value, dtype if not isinstance(value, Array) else None)
+    while source.ndim > len(shape):
+        require_broadcastable(source.shape[:1], (1,))
+        source = view(source, [0] * source.ndim, source.shape[1:], [(a - 1, a, 1) for a in range(1, source.ndim)])
+    require_broadcastable(source.shape, shape)
+    snapshot = cast(source, dtype)
+    if snapshot.ndim:
+        _ = snapshot.buffer
+    return broadcast_reader(snapshot, shape)
+
+
+def assign(target: Array, value: Any) -> None:
+    """`target[...] = value`."""
+    if isinstance(value, Array) and not value.is_lazy and value.buffer is target.buffer:
+        return
+    read = detached(value, target.shape, target.dtype)
+    before_write(target)
+    target.fill(read)
+
+
+def deliver(result: Any, out: Any) -> Any:
+    """Honours an `out` argument."""
+    if isinstance(out, tuple):
+        (out,) = out
+    if out is None:
+        return result
+    if not isinstance(out, Array):
+        refuse("`out` must be an array that the compiled function made or was given")
+    dtype = as_array(result).dtype
+    if not np.can_cast(dtype, out.dtype, "same_kind"):
+        fail(TypeError, f"Cannot cast output from {dtype!r} to {out.dtype!r} with casting rule 'same_kind'")
+    assign(out, result)
+    return out

@@ -1,0 +1,110 @@
+"""Library functions without an implementation of their own, which may still be evaluated on static arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tinyad.frontend import registry
+from tinyad.frontend.containers import Instance, leaves, map_leaves
+from tinyad.frontend.functions import Inlined
+from tinyad.frontend.iteration import Indexed, static_items
+from tinyad.frontend.objects import InertContext
+from tinyad.frontend.registry import implements
+from tinyad.frontend.specialise import try_to_make_static
+from tinyad.frontend.stage import refuse
+from tinyad.frontend.values import Array, Scalar, Staged
+from tinyad.lib.arrays import as_array
+
+_PURE_PACKAGES = {"math", "cmath", "operator", "_operator", "itertools", "numpy", "scipy"}
+_PURE_BUILTINS = {set, frozenset, chr, ord, bin, hex, issubclass}
+_IMMUTABLE = (str, bytes, int, float, complex, range, frozenset, slice, np.generic, np.dtype)
+_IMPURE_WORDS = {"random", "stats", "io", "testing", "ctypeslib", "f2py"}
+_IMPURE_NAMES = (
+    "load",
+    "save",
+    "fromfile",
+    "fromregex",
+    "genfromtxt",
+    "memmap",
+    "tofile",
+    "dump",
+    "set",
+    "get",
+    "datetime",
+)
+_ENDLESS = {"count", "cycle", "repeat"}
+
+
+def _by_name(function: Any) -> Callable[..., Any] | None:
+    """Finds SciPy's functions without importing SciPy, and takes CuPy's for NumPy's."""
+    package, name = registry.package_of(function), getattr(function, "__name__", "")
+    modules = str(getattr(function, "__module__", "")).split(".")
+    if package == "cupy":
+        home = next((getattr(np, part) for part in ("linalg", "fft") if part in modules), np)
+        return None if "random" in modules else registry.FUNCTIONS.get(getattr(home, name, None))
+    if isinstance(function, np.ufunc):
+        return registry.FUNCTIONS.get(f"scipy.special.{name}")
+    return registry.FUNCTIONS.get(f"scipy.{modules[1]}.{name}") if package == "scipy" and modules[1:] else None
+
+
+def _refusing_randomness(function: Any) -> Callable[..., Any] | None:
+    home = getattr(function, "__module__", None) or type(getattr(function, "__self__", None)).__module__
+    if not {"random", "_random"} & set(home.split(".")):
+        return None
+    name = f"{'np.' if home.startswith('numpy') else ''}random.{function.__name__}"
+    return lambda *args, **kwargs: refuse(
+        f"{name} would draw new numbers on every call",
+        "Draw the numbers outside the function, and pass them in as an argument.",
+    )
+
+
+def _is_pure(function: Any) -> bool:
+    name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
+    if isinstance(owner, _IMMUTABLE) or isinstance(function, np.ufunc):
+        return name not in _IMPURE_NAMES
+    if isinstance(function, Inlined) or not name or not callable(function):
+        return False
+    words = set(str(getattr(function, "__module__", "")).split("."))
+    is_impure = bool(words & _IMPURE_WORDS) or name.startswith(_IMPURE_NAMES) or name in _ENDLESS
+    return function in _PURE_BUILTINS or (registry.package_of(function) in _PURE_PACKAGES and not is_impure)
+
+
+def _adopt(leaf: Any) -> Any:
+    if isinstance(leaf, np.ndarray):
+        return as_array(leaf)
+    return tuple(leaf) if isinstance(leaf, Iterator) else frozenset(leaf) if isinstance(leaf, set) else leaf
+
+
+def _evaluating(function: Any) -> Callable[..., Any] | None:
+    if not _is_pure(function):
+        return None
+
+    def evaluate(*args: Any, **kwargs: Any) -> Any:
+        given = leaves((args, kwargs))
+        opaque = [leaf for leaf in given if isinstance(leaf, Staged | Inlined | Instance)]
+        if registry.package_of(function) == "itertools":
+            args = tuple(static_items(arg) if isinstance(arg, Array | Indexed) else arg for arg in args)
+        elif opaque:
+            if all(isinstance(leaf, Scalar) for leaf in opaque):
+                try_to_make_static(opaque[0])
+            refuse(
+                f"{registry.display_name(function)} is not supported on run-time values",
+                "Write it with supported functions (docs/supported.md), or give it a rule with tinyad.custom_derivative.",
+            )
+        with np.errstate(all="ignore"):
+            return map_leaves(_adopt, function(*args, **kwargs))
+
+    return evaluate
+
+
+registry.FALLBACKS += [_by_name, _refusing_randomness, _evaluating]
+implements(np.errstate)(
+    lambda **modes: (
+        InertContext()
+        if "raise" not in modes.values()
+        else refuse("np.errstate cannot raise in compiled code", "Test with np.isfinite, and raise the error yourself.")
+    )
+)

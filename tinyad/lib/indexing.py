@@ -1,0 +1,244 @@
+"""Subscripts of arrays. Basic ones give views; index arrays and masks gather and scatter."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tinyad.frontend import dtypes
+from tinyad.frontend.calls import call, takes_choices
+from tinyad.frontend.containers import settled
+from tinyad.frontend.control import distribute
+from tinyad.frontend.kinds import Choice
+from tinyad.frontend.registry import implements, method
+from tinyad.frontend.stage import Diverged, builder, fail, refuse
+from tinyad.frontend.values import NEEDS_SOURCE, Array, Size, integer, ir_value, is_integer, number_type
+from tinyad.ir.core import FALSE, ZERO, Value
+from tinyad.ir.ops import arith, scf
+from tinyad.lib import arrays, sequences
+from tinyad.lib.arrays import Shape, as_array
+
+_BAD_INDEX = "only integers, slices, ellipsis, None and integer or boolean arrays are valid indices"
+
+
+def checked_index(index: Value, size: Size, message: str) -> Value:
+    """The index counted from the start. `message` is formatted with the index and the size."""
+    emit, length = builder(), ir_value(size)
+    for holds in (emit.compare(operator.ge, index, emit.sub(0, length)), emit.compare(operator.lt, index, length)):
+        emit.check(holds, IndexError, message, index, length)
+        if holds is FALSE:
+            raise Diverged
+    return emit.select(emit.compare(operator.lt, index, 0), emit.add(index, length), index)
+
+
+def _axis_index(index: Value, size: Size, axis: int) -> Value:
+    return checked_index(index, size, f"index {{}} is out of bounds for axis {axis} with size {{}}")
+
+
+def slice_parts(part: slice, size: Size) -> tuple[Any, Any, Any]:
+    """The first index, the length and the step, by Python's rules for clamping."""
+    emit, length = builder(), ir_value(size)
+    if not all(bound is None or is_integer(bound) for bound in (part.start, part.stop, part.step)):
+        fail(TypeError, "slice indices must be integers or None")
+    step = ir_value(1 if part.step is None else part.step)
+    emit.check(emit.compare(operator.ne, step, 0), ValueError, "slice step cannot be zero")
+    backwards = emit.compare(operator.lt, step, 0)
+    low, high = emit.select(backwards, -1, 0), emit.select(backwards, emit.sub(length, 1), length)
+
+    def clamped(bound: Any, default: Value) -> Value:
+        if bound is None:
+            return default
+        index = ir_value(bound)
+        from_end, from_start = emit.emit(arith.maxsi, emit.add(index, length), low), emit.emit(arith.minsi, index, high)
+        return emit.select(emit.compare(operator.lt, index, 0), from_end, from_start)
+
+    first = clamped(part.start, emit.select(backwards, high, low))
+    last = clamped(part.stop, emit.select(backwards, low, high))
+    distance = emit.emit(arith.maxsi, emit.select(backwards, emit.sub(first, last), emit.sub(last, first)), 0)
+    stride = emit.select(backwards, emit.sub(0, step), step)
+    count = emit.emit(arith.floordivsi, emit.add(distance, emit.sub(stride, 1)), stride)
+    return integer(first), integer(count), integer(step)
+
+
+@implements(np.nonzero)
+@method("nonzero")
+def nonzero(a: Any) -> tuple[Array, ...]:
+    mask, emit = as_array(a, dtypes.BOOL), builder()
+    buffer, sizes = mask.buffer, [ir_value(size) for size in mask.shape]
+
+    def count_through(visit: Callable[[list[Value], Value], object], at: list[Value], count: Value) -> Value:
+        if len(at) < mask.ndim:
+            return emit.loop(0, sizes[len(at)], lambda i, n: [count_through(visit, [*at, i], n)], [count])[0]
+        is_set = emit.load(buffer, at)
+        emit.branch(is_set, lambda: visit(at, count) and None)
+        return emit.add(count, emit.cast(is_set, count.scalar))
+
+    total = arrays.extent(count_through(lambda at, count: None, [], ZERO))
+    found = tuple(Array.allocate([total], dtypes.INT) for _ in sizes)
+
+    def note(at: list[Value], count: Value) -> None:
+        for axis, index in zip(found, at, strict=True):
+            emit.store(index, axis.buffer, [count])
+
+    count_through(note, [], ZERO)
+    return found
+
+
+@dataclass
+class Selection:
+    """What a subscript picks: a view, of which some axes may still be indexed by arrays."""
+
+    base: Array
+    indices: dict[int, tuple[Array, int]]  # by axis of `base`: the index array, and the axis as the user counts it
+    place: int  # where the index arrays' own axes go in the result
+    is_element: bool
+
+    def resolve(self) -> tuple[Shape, Callable[[Sequence[Value]], list[Value]]]:
+        """The shape of the result, and a function that emits the checked position in `base` of one element."""
+        picked = arrays.broadcast_shapes(*(index.shape for index, _ in self.indices.values()))
+        readers = {axis: arrays.broadcast_reader(settled(index), picked) for axis, (index, _) in self.indices.items()}
+        others = [size for axis, size in enumerate(self.base.shape) if axis not in self.indices]
+        start, end = self.place, self.place + len(picked)
+
+        def position(at: Sequence[Value]) -> list[Value]:
+            rest = iter([*at[:start], *at[end:]])
+            return [
+                _axis_index(readers[axis](at[start:end]), size, self.indices[axis][1])
+                if axis in readers
+                else next(rest)
+                for axis, size in enumerate(self.base.shape)
+            ]
+
+        return (*others[:start], *picked, *others[start:]), position
+
+
+def _entries(key: Any) -> list[Any]:
+    entries = []
+    for entry in key if isinstance(key, tuple) else (key,):
+        if entry is None or entry is Ellipsis or isinstance(entry, slice) or is_integer(entry):
+            entries.append(entry)
+        elif isinstance(entry, str) or ((given := number_type(entry)) and given.dtype.kind == "f"):
+            fail(IndexError, _BAD_INDEX)
+        else:
+            index = as_array(entry, dtypes.INT if isinstance(entry, list) and not entry else None)
+            if index.dtype.kind == "f":
+                fail(IndexError, "arrays used as indices must be of integer (or boolean) type")
+            if index.dtype == dtypes.BOOL and not index.ndim:
+                refuse("a single boolean as a subscript is not supported", "Convert it with int().")
+            entries.append(index if index.ndim else arrays.unwrapped(index))
+    return entries
+
+
+def _is_mask(entry: Any) -> bool:
+    return isinstance(entry, Array) and entry.dtype == dtypes.BOOL
+
+
+def select(array: Array, key: Any) -> Selection:
+    entries = _entries(key)
+    used = sum(e.ndim if _is_mask(e) else e is not None and e is not Ellipsis for e in entries)
+    if used > array.ndim:
+        fail(IndexError, f"too many indices for array: array is {array.ndim}-dimensional, but {used} were indexed")
+    if sum(entry is Ellipsis for entry in entries) > 1:
+        fail(IndexError, "an index can only have a single ellipsis ('...')")
+    offsets: list[Size] = []
+    shape: list[Size] = []
+    steps: list[tuple[int, int, Size]] = []
+    indices: dict[int, tuple[Array, int]] = {}
+
+    def keep(first: Size, count: Size, step: Size) -> None:
+        steps.append((len(shape), len(offsets), step))
+        offsets.append(first)
+        shape.append(count)
+
+    fancy: list[tuple[int, int]] = []  # the position in the key, and in the result, of each integer or array
+    for position, entry in enumerate([*entries, *([] if any(e is Ellipsis for e in entries) else [...])]):
+        axis = len(offsets)
+        if entry is None:
+            shape.append(1)
+        elif entry is Ellipsis:
+            for size in array.shape[axis : axis + array.ndim - used]:
+                keep(0, size, 1)
+        elif isinstance(entry, slice):
+            keep(*slice_parts(entry, array.shape[axis]))
+        elif isinstance(entry, Array):
+            fancy.append((position, len(shape)))
+            if _is_mask(entry):
+                _require_mask_fits(entry, array.shape[axis:])
+            for index in nonzero(entry) if _is_mask(entry) else [entry]:
+                indices[len(shape)] = (index, len(offsets))
+                keep(0, array.shape[len(offsets)], 1)
+        else:
+            fancy.append((position, len(shape)))
+            offsets.append(integer(_axis_index(ir_value(entry), array.shape[axis], axis)))
+    together = bool(fancy) and fancy[-1][0] - fancy[0][0] == len(fancy) - 1
+    is_element = not shape and all(entry is not Ellipsis for entry in entries)
+    return Selection(arrays.view(array, offsets, shape, steps), indices, fancy[0][1] if together else 0, is_element)
+
+
+def _require_mask_fits(mask: Array, shape: Sequence[Size]) -> None:
+    emit, message = builder(), "boolean index did not match indexed array: the axis has size {} but the index has {}"
+    for own, size in zip(map(ir_value, mask.shape), map(ir_value, shape), strict=False):
+        emit.check(emit.compare(operator.eq, own, size), IndexError, message, size, own)
+
+
+@implements(operator.getitem)
+def getitem(container: Any, key: Any) -> Any:
+    if not isinstance(container, Array | np.ndarray) and not arrays.is_number(container):
+        return sequences.getitem(container, key)
+    selection = select(as_array(container), key)
+    if not selection.indices:
+        return arrays.unwrapped(selection.base) if selection.is_element else selection.base
+    (shape, position), read = selection.resolve(), selection.base.reader()
+    gathered = Array.allocate(shape, selection.base.dtype)
+    gathered.fill(lambda at: read(position(at)))
+    return gathered
+
+
+def scatter(
+    selection: Selection, value: Any, combine: Callable[[Value, Value, list[Value]], object], dtype: Any = None
+) -> None:
+    """Calls `combine(element, buffer, position)` for each selected element in turn, since indices may repeat."""
+    selection.indices = {axis: (arrays.copy(index), n) for axis, (index, n) in selection.indices.items()}
+    (shape, position), emit = selection.resolve(), builder()
+    read = arrays.detached(value, shape, dtype or selection.base.dtype)
+    arrays.before_write(selection.base)
+
+    def nest(at: list[Value]) -> None:
+        if len(at) < len(shape):
+            emit.loop(0, ir_value(shape[len(at)]), lambda index: nest([*at, index]), kind=scf.for_)
+        else:
+            combine(read(at), selection.base.buffer, position(at))
+
+    nest([])
+
+
+def _store(element: Value, buffer: Value, position: list[Value]) -> None:
+    builder().store(builder().cast(element, buffer.memref.element), buffer, position)
+
+
+@implements(operator.setitem)
+@takes_choices
+def setitem(container: Any, key: Any, value: Any) -> None:
+    if isinstance(container, np.ndarray):
+        refuse("a run-time value cannot be written into a NumPy array", NEEDS_SOURCE)
+    if isinstance(container, Choice):
+        distribute(container, lambda option: call(operator.setitem, option, key, value))
+    elif not isinstance(container, Array):
+        sequences.setitem(container, key, value)
+    elif _is_mask(key) and key.ndim == container.ndim and arrays.is_number(value):
+        _require_mask_fits(key, container.shape)
+        chosen = [key, value, container]
+        types = [dtypes.BOOL, container.dtype, container.dtype]
+        arrays.assign(
+            container, arrays.elementwise(lambda *values: builder().select(*values), chosen, types, container.dtype)
+        )
+    elif (selection := select(container, key)).indices:
+        scatter(selection, value, _store)
+    else:
+        if selection.is_element and isinstance(value, Array) and value.ndim:
+            fail(ValueError, "setting an array element with a sequence")
+        arrays.assign(selection.base, value)

@@ -1,0 +1,33 @@
+"""Switches of the compiler itself, for its tests and benchmarks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tinyad.ir.core import Function
+
+Executable = Callable[..., list[Any]]
+
+
+@dataclass(frozen=True)
+class Options:
+    backend: Callable[[Function], Executable] | None = None  # by default, the arrays decide
+    target: str | None = None  # "cpu" or "cuda": what to lower for
+    disabled: frozenset[str] = frozenset()  # out of `pipeline.OPTIONAL`
+    verify: bool = False  # after every pass
+
+
+active = Options()
+
+
+@contextmanager
+def using(**changes: Any) -> Iterator[None]:
+    global active
+    usual, active = active, replace(active, **changes)
+    try:
+        yield
+    finally:
+        active = usual

@@ -1,0 +1,18 @@
+"""Raises loops, branches and accesses to their affine kin, wherever their operands are affine."""
+
+from __future__ import annotations
+
+from tinyad.ir.core import Function
+from tinyad.ir.ops import affine
+
+
+def raise_to_affine(function: Function) -> None:
+    for op in function.body.walk():  # outer ops first, since their indices are the dimensions of inner ones
+        if op.kind in affine.RAISED and affine.has_affine_operands(op):
+            op.kind = affine.RAISED[op.kind]
+
+
+def lower_affine(function: Function) -> None:
+    """The inverse, for a pass that is about to move or rebuild ops, and cannot keep the promise."""
+    for op in function.body.walk():
+        op.kind = affine.LOWERED.get(op.kind, op.kind)

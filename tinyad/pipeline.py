@@ -1,0 +1,115 @@
+"""Every stage from staged IR to the IR that a back end runs, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tinyad.ad.expand import expand_derivatives, has_requests
+from tinyad.ad.report import Report
+from tinyad.ad.reverse import Strategy
+from tinyad.analysis.alias import Aliasing
+from tinyad.analysis.effects import Summary
+from tinyad.ir.core import Function
+from tinyad.ir.errors import InvalidIR
+from tinyad.ir.verifier import verify
+from tinyad.passes.buffer_branches import expand_buffer_branches
+from tinyad.passes.carried_buffers import carry_in_place
+from tinyad.passes.contraction import contract_buffers
+from tinyad.passes.dce import eliminate_dead_code
+from tinyad.passes.forwarding import forward_stores
+from tinyad.passes.fusion import fuse_loops
+from tinyad.passes.isolation import isolate_derivatives
+from tinyad.passes.licm import hoist_invariants
+from tinyad.passes.mem2reg import promote_buffers
+from tinyad.passes.parallel import mark_parallel
+from tinyad.passes.raising import raise_to_affine
+from tinyad.passes.simplify import simplify
+from tinyad.passes.speculation import can_be_repeated, speculate
+from tinyad.passes.splitting import split_loops
+from tinyad.passes.sums import isolate_sums
+
+PASSES: dict[str, Callable[[Function], object]] = {
+    "isolate": isolate_derivatives,
+    "simplify": simplify,
+    "dce": eliminate_dead_code,
+    "licm": hoist_invariants,
+    "speculate": speculate,
+    "buffer-branches": expand_buffer_branches,
+    "carry-in-place": carry_in_place,
+    "mem2reg": promote_buffers,
+    "forward-stores": forward_stores,
+    "parallel": mark_parallel,
+    "fuse": fuse_loops,
+    "contract": contract_buffers,
+    "split": split_loops,
+    "sums": isolate_sums,
+    "raise": raise_to_affine,
+    "differentiate": expand_derivatives,
+}
+OPTIONAL = frozenset(PASSES.keys() - {"isolate", "simplify", "differentiate"} | {"min-cut", "flat-tapes", "deferral"})
+STAGES = ("staged", "optimized", "differentiated", "lowered")
+
+_PREPARE = "simplify dce speculate licm buffer-branches carry-in-place simplify dce mem2reg forward-stores simplify dce"
+_RESTRUCTURE = "parallel fuse contract forward-stores split simplify mem2reg licm sums simplify dce parallel"
+_CLEAN_UP = "simplify dce mem2reg forward-stores licm simplify dce parallel"
+
+
+@dataclass(frozen=True)
+class Settings:
+    careful: bool = False  # assume nothing that could make the call start again
+    disabled: frozenset[str] = frozenset()
+    verify: bool = False
+    target: str = "cpu"
+    threads: int = 1
+
+
+def run(
+    staged: Function,
+    settings: Settings,
+    report: Report | None = None,
+    observe: Callable[[str, Function], object] = lambda stage, function: None,
+) -> Function:
+    function, disabled = staged.clone(), set(settings.disabled)
+
+    def checked(name: str) -> None:
+        try:
+            if settings.verify:
+                verify(function)
+        except InvalidIR as error:
+            error.add_note(f"after {name}")
+            raise
+
+    def passes(names: str) -> None:
+        for name in names.split():
+            if name not in disabled:
+                PASSES[name](function)
+                checked(name)
+
+    checked("staging")
+    observe("staged", function)
+    passes("isolate")
+    if settings.careful or not can_be_repeated(function):
+        disabled.add("speculate")
+    passes(_PREPARE)
+    passes(_RESTRUCTURE)
+    passes("raise")
+    observe("optimized", function)
+
+    strategy = Strategy(*(name not in disabled for name in ("min-cut", "flat-tapes", "deferral")))
+    while has_requests(function):
+        expand_derivatives(function, "speculate" not in disabled, strategy, report)
+        checked("differentiate")
+        passes(_CLEAN_UP)
+    observe("differentiated", function)
+
+    passes("raise")
+    observe("lowered", function)
+    return function
+
+
+def written_arguments(function: Function) -> list[int]:
+    """The positions of the buffers that the function writes, or would but for a derivative's copies."""
+    aliasing = Aliasing(function)
+    written = {root for write in Summary(function.body.ops).writes for root in aliasing.roots(write.target)}
+    return [position for position, argument in enumerate(function.body.args) if argument in written]
