@@ -109,6 +109,7 @@ NODES: dict[type, Node] = {
     tuple: Node(lambda items: (len(items), type(items), items), _build_tuple, _build_tuple),
     List: Node(lambda items: (len(items), list, list(items)), lambda _, items: List(items), lambda _, xs: list(xs)),
     Dict: Node(_split_dict, lambda structure, children: Dict(_pairs(structure, children)), _pairs),
+    list: Node(lambda items: (len(items), list, items), lambda _, xs: list(xs), lambda _, xs: list(xs)),
     dict: Node(_split_dict, _pairs, _pairs),
     slice: Node(lambda s: (3, slice, (s.start, s.stop, s.step)), lambda _, xs: slice(*xs), lambda _, xs: slice(*xs)),
     Instance: Node(_split_instance, lambda s, children: Instance(s.python_type, _pairs(s, children)), _export_instance),
