@@ -1,7 +1,8 @@
 """Derivatives of ordinary Python and NumPy code, with its loops, branches and in-place writes, unchanged."""
 
 from tinyad import lib as _lib  # noqa: F401  (fills the registry)
+from tinyad.explaining.explanation import explain
 from tinyad.ir.errors import UnsupportedError
 from tinyad.transforms import grad, jit, jvp, prange, stop_gradient, value_and_grad, vjp
 
-__all__ = ["UnsupportedError", "grad", "jit", "jvp", "prange", "stop_gradient", "value_and_grad", "vjp"]
+__all__ = ["UnsupportedError", "explain", "grad", "jit", "jvp", "prange", "stop_gradient", "value_and_grad", "vjp"]

@@ -22,7 +22,7 @@ def _element(stack: Value) -> ScalarType | MemRefType:
     return stack.type.element
 
 
-def _entry_bytes(stack: Value) -> int:
+def entry_bytes(stack: Value) -> int:
     element = _element(stack)
     return element.dtype.itemsize if isinstance(element, ScalarType) else WORD * len(part_types(element))
 
@@ -41,7 +41,7 @@ def _init(emitter: Emitter, op: Op) -> None:
 def end_cache(emitter: Emitter, stack: Value) -> None:
     state = emitter.stacks[stack]
     if isinstance(_element(stack), MemRefType):
-        with emitter.code.counting(0, state[_USED], _entry_bytes(stack)) as position:
+        with emitter.code.counting(0, state[_USED], entry_bytes(stack)) as position:
             emitter.release(state[_DATA].offset(position).load("ptr"))
     emitter.count_tape(-state[_USED])
     emitter.release(state[_BLOCK])
@@ -49,7 +49,7 @@ def end_cache(emitter: Emitter, stack: Value) -> None:
 
 def _push(emitter: Emitter, op: Op) -> None:
     code, (stack, value) = emitter.code, op.operands
-    state, size = emitter.stacks[stack], _entry_bytes(stack)
+    state, size = emitter.stacks[stack], entry_bytes(stack)
     used = state[_USED]
     with code.when(used + size > state[_CAPACITY], rarely=True):
         block = code.call("ptr", "tinyad_grow", emitter.context, state[_BLOCK], used)
@@ -72,14 +72,14 @@ def _read(emitter: Emitter, op: Op, position: Reg) -> None:
 
 def _pop(emitter: Emitter, op: Op) -> None:
     """The cache's reference to a buffer passes to the result."""
-    state, size = emitter.stacks[op.operands[0]], _entry_bytes(op.operands[0])
+    state, size = emitter.stacks[op.operands[0]], entry_bytes(op.operands[0])
     state[_USED] -= size
     _read(emitter, op, state[_USED])
     emitter.count_tape(-size)
 
 
 def _at(emitter: Emitter, op: Op) -> None:
-    _read(emitter, op, emitter.scalar(op.operands[1]) * _entry_bytes(op.operands[0]))
+    _read(emitter, op, emitter.scalar(op.operands[1]) * entry_bytes(op.operands[0]))
     emitter.retain(op.result)
 
 

@@ -52,6 +52,7 @@ class Plan:
     undone: dict[Op, None] = field(default_factory=dict)  # the stores
     forced_by: dict[Node, Op] = field(default_factory=dict)  # the write that stops a read from being repeated
     inputs: dict[Node, list[Node]] = field(default_factory=dict)  # the graph
+    needs: list[Need] = field(default_factory=list)  # its sinks
     cached: set[Node] = field(default_factory=set)
 
 
@@ -81,8 +82,7 @@ class Cutter:
 
     def solve(self, needs: Iterable[Need], minimise: bool) -> Plan:
         plan = self.plan
-        for need in dict.fromkeys(needs):
-            self.require(need, "sink")
+        plan.needs = [need for need in dict.fromkeys(needs) if self.require(need, "sink")]
         while self.pending:
             self.expand(self.pending.pop(), minimise)
         self.price_undos()

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from tinyad.ad.cut import Node, Plan, Snapshot
 from tinyad.ad.needs import Contents
-from tinyad.ad.report import Kept, Report
+from tinyad.ad.report import Entry, Report
 from tinyad.ad.tape import Tape
 from tinyad.analysis.slices import backward_slice, inputs_of
 from tinyad.ir.builder import Builder
@@ -28,7 +28,6 @@ class Mirrors:
         self._builders: dict[Block, Builder] = {}
         self._found: dict[Value, Value] = {}
         self._snapshots: dict[tuple[Op, Value], Value] = {}
-        self._notes: dict[Value, Kept] = {}
 
     @contextmanager
     def mirroring(self, block: Block, mirror: Block, known: Mapping[Value, Value]) -> Iterator[None]:
@@ -53,13 +52,15 @@ class Mirrors:
         need = Contents(op, buffer)
         if need in self.plan.recomputed:
             return self.lookup(buffer)
-        copy = copy_of(self.tape.after(op), buffer, tape=True)
-        return self._fetch(copy, Kept("copy", copy, op.location, self.plan.forced_by.get(need)))
+        saver = self.tape.after(op)
+        saver.location = self.report.keep("copy", op.location, self.plan.forced_by.get(need))
+        return self.lookup(copy_of(saver, buffer, tape=True))
 
     def overwritten(self, store: Op) -> Value:
         """What the store's element held before it."""
-        old = self.tape.before(store).load(*accessed(store))
-        return self._fetch(old, Kept("overwritten value", old, store.location, store))
+        saver = self.tape.before(store)
+        saver.location = self.report.keep("overwritten value", store.location, store)
+        return self.lookup(saver.load(*accessed(store)))
 
     def _is_leaf(self, value: Value) -> bool:
         return value in self._found or value not in self.plan.recomputed or value.block not in self._builders
@@ -73,7 +74,7 @@ class Mirrors:
             return
         mapping = {value: self.lookup(value) for value in self._inputs(op)}
         if op in self.plan.snapshots:
-            mapping[op.operands[0]] = self._snapshot(self.plan.snapshots[op])
+            mapping[op.operands[0]] = self._snapshot(self.plan.snapshots[op], op)
         builder = self._builders[op.block]
         builder.location = op.location
         builder.inline([op], mapping)
@@ -81,37 +82,33 @@ class Mirrors:
             self._found.setdefault(result, mapping[result])
         self.report.recomputed.append(op)
 
-    def _snapshot(self, snapshot: Snapshot) -> Value:
+    def _snapshot(self, snapshot: Snapshot, reader: Op) -> Value:
         key = snapshot.before, snapshot.buffer
         if key not in self._snapshots:
-            copy = copy_of(self.tape.before(snapshot.before), snapshot.buffer, tape=True)
-            note = Kept("snapshot", copy, snapshot.before.location, self.plan.forced_by.get(snapshot))
-            self._snapshots[key] = self._fetch(copy, note)
+            saver = self.tape.before(snapshot.before)
+            saver.location = self.report.keep("snapshot", reader.location, self.plan.forced_by.get(snapshot))
+            self._snapshots[key] = self.lookup(copy_of(saver, snapshot.buffer, tape=True))
         return self._snapshots[key]
-
-    def _fetch(self, value: Value, note: Kept) -> Value:
-        self._notes[value] = note
-        if value.block not in self._builders and value.is_memref:
-            self.report.kept.append(note)
-        return self.lookup(value)
 
     def _restore(self, value: Value) -> Value:
         assert value.block and value.block.owner
         location = (value.op or value.block.owner).location
-        if value in self._notes or value in self.plan.inputs or not (value.op and value.op.attrs.get("tape")):
+        if not isinstance(location.detail, Entry):
             kind = "value" if not value.is_memref else "array" if value.op and not value.op.regions else "reference"
-            self.report.kept.append(self._notes.get(value) or Kept(kind, value, location, self._cause(value)))
+            location = self.report.keep(kind, location, self._cause(value))
         builder = self._builders[value.block]
         builder.location = location
         return self.tape.carry(value, builder, self.lookup)
 
     def _cause(self, value: Value) -> Op | None:
-        """The nearest write that keeps the value from being recomputed."""
+        """The nearest write, or loop that carries a value, that the other cached values do not get around."""
         pending: list[Node] = [value]
         for node in pending:
             if node in self.plan.forced_by:
                 return self.plan.forced_by[node]
-            pending += [other for other in self.plan.inputs.get(node, ()) if other not in pending][
-                : _SEARCHED - len(pending)
-            ]
+            if isinstance(node, Value) and not node.is_memref and isinstance(node.owner, Block):
+                return node.owner.owner
+            inputs = dict.fromkeys(self.plan.inputs.get(node, ())) if len(pending) < _SEARCHED else {}
+            lost = [other for other in inputs if other not in self.plan.cached and other not in self.plan.recomputed]
+            pending += [other for other in lost if other not in pending]
         return None

@@ -3,30 +3,37 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from tinyad.ir.core import Op, Value
+from tinyad.ir.core import Op
 from tinyad.ir.location import Location
 
 if TYPE_CHECKING:
     from tinyad.ad.cut import Plan
 
 
-@dataclass
-class Kept:
+class Kept(NamedTuple):
     """Something that the forward sweep keeps for the reverse one."""
 
     kind: str
-    value: Value
     location: Location
-    forced_by: Op | None  # the write that stops it from being recomputed
-    bytes: float = 0.0  # estimated, over one run of its scope
+    forced_by: Op | None = None  # the write, or the loop, that stops it from being recomputed
+
+
+class Entry(NamedTuple):
+    """A position in `Report.kept`. It rides on the location of each op that makes room, and so outlasts every pass."""
+
+    position: int
 
 
 @dataclass
 class Report:
-    sizes: dict[int, float] = field(default_factory=dict)  # the call's integer arguments, by position
     kept: list[Kept] = field(default_factory=list)
     recomputed: list[Op] = field(default_factory=list)
     untaped: list[Op] = field(default_factory=list)  # loops whose iterations are each reversed as they run
     plans: list[Plan] = field(default_factory=list)
+
+    def keep(self, kind: str, location: Location, forced_by: Op | None) -> Location:
+        """Returns the location for the ops that store it."""
+        self.kept.append(Kept(kind, location, forced_by))
+        return location._replace(detail=Entry(len(self.kept) - 1))

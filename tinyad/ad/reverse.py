@@ -37,8 +37,6 @@ from tinyad.ir.reductions import accumulators
 from tinyad.ir.types import i64
 from tinyad.passes.rewriting import add_elements, copy_of
 
-_REFERENCE_BYTES = 32
-
 
 @dataclass(frozen=True)
 class Strategy:
@@ -56,7 +54,6 @@ class Reversal:
     region: Linearized
     aliasing: Aliasing
     estimates: Estimates
-    measured: Estimates  # from the true sizes, for the report
     strategy: Strategy
     report: Report
     replaced: dict[Value, Value]
@@ -76,9 +73,7 @@ def differentiate_reverse(
     region = Linearized(activity, chains, add_shadows(request, activity, gradients), products, trip_counts)
     body.set_ops([*prologue.ops, *body.ops])
 
-    sizes = {function.body.args[position]: size for position, size in report.sizes.items()}
-    estimates, measured = Estimates(function.body), Estimates(function.body, sizes)
-    shared = Reversal(region, Aliasing(Function("", body)), estimates, measured, strategy, report, {})
+    shared = Reversal(region, Aliasing(Function("", body)), Estimates(function.body), strategy, report, {})
     scope = Scope(body, shared)
     # The reverse sweep may undo stores, so results are set aside first.
     body.results = [copy_of(scope.builder, value) if value.is_memref else value for value in body.results]
@@ -122,19 +117,13 @@ class Scope:
 
     def reverse(self, adjoints: Adjoints) -> None:
         """Completes the block. `adjoints` goes from those of its results to those of the values that it uses."""
-        report, deferral = self.shared.report, self.deferral
-        first_note = len(report.kept)
+        deferral = self.deferral
         self.sweep(self.forward, adjoints)
         self.block.ops = [
             self.stand_ins.get(op, op)
             for op in self.forward
             if op not in deferral.deferred and op not in deferral.waiting
         ]
-        for note in report.kept[first_note:]:
-            size = _REFERENCE_BYTES if note.kind == "reference" else self.shared.measured.bytes_of(note.value)
-            note.bytes = note.bytes or size * self.shared.measured.executions(
-                note.value.block, self.block, branch_share=1
-            )
         self.shared.replaced |= self.tape.commit()
         self.block.set_ops([*self.block.ops, *self.builder.ops, *(op for op in self.forward if op in deferral.waiting)])
 

@@ -45,7 +45,7 @@ class Tape:
         """Saves the value at the end of its block, and emits its return in that block's mirror."""
         block = value.block
         assert block and block.owner
-        location = value.op.location if value.op else block.owner.location
+        location = mirror.location
         saver, alloc = Builder(block, location, self._last[block]), value.defined_by(memref.alloc)
         nest = self._flat_nest(block, alloc.operands if alloc else []) if alloc or not value.is_memref else []
         if not nest:
@@ -58,6 +58,7 @@ class Tape:
 
         loops = [op for op in nest if op.kind.is_loop]
         ahead = self.before(nest[0])
+        ahead.location = location
         sizes = [
             ahead.trip_count(0, ahead.materialize(_longest(loop, nest[0]) or linear(ZERO)), _step(loop))
             for loop in loops

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from tinyad.analysis.slices import backward_slice
 from tinyad.ir.core import Block, Constant, Op, Value
@@ -28,10 +28,8 @@ _ARITHMETIC: dict[object, Callable[..., float]] = {
 
 
 class Estimates:
-    def __init__(self, body: Block, actual: Mapping[Value, float] | None = None) -> None:
-        """`actual` gives some integers their true values."""
-        self._typical: dict[Value, float] = dict(actual or {})
-        self._exact = set(self._typical)
+    def __init__(self, body: Block) -> None:
+        self._typical: dict[Value, float] = {}
         self._shapes = {op.operands[0]: op.operands[1:] for op in body.walk() if op.kind is memref.assume_shape}
 
     def typical(self, value: Value) -> float:
@@ -49,8 +47,7 @@ class Estimates:
 
     def _of_op(self, op: Op) -> float:
         if op.kind is arith.assume_range:
-            use_hint = "typical" in op.attrs and op.operands[0] not in self._exact
-            return float(op.attrs["typical"]) if use_hint else self.typical(op.operands[0])
+            return float(op.attrs["typical"]) if "typical" in op.attrs else self.typical(op.operands[0])
         if op.kind is memref.dim:
             return self.shape(op.operands[0])[op.attrs["axis"]]
         return _ARITHMETIC[op.kind](*map(self.typical, op.operands)) if op.kind in _ARITHMETIC else UNKNOWN_COUNT
