@@ -13,18 +13,25 @@ from tinyad.analysis.effects import Summary
 from tinyad.ir.core import Function
 from tinyad.ir.errors import InvalidIR
 from tinyad.ir.verifier import verify
+from tinyad.lowering.allocations import hoist_allocations
+from tinyad.lowering.annotations import annotate
+from tinyad.lowering.gather import gather_stencils
+from tinyad.lowering.reductions import promote_sums
+from tinyad.lowering.threads import divide_among_threads
 from tinyad.passes.buffer_branches import expand_buffer_branches
 from tinyad.passes.carried_buffers import carry_in_place
 from tinyad.passes.contraction import contract_buffers
 from tinyad.passes.dce import eliminate_dead_code
+from tinyad.passes.dead_stores import eliminate_dead_stores
 from tinyad.passes.forwarding import forward_stores
 from tinyad.passes.fusion import fuse_loops
 from tinyad.passes.isolation import isolate_derivatives
 from tinyad.passes.licm import hoist_invariants
 from tinyad.passes.mem2reg import promote_buffers
 from tinyad.passes.parallel import mark_parallel
-from tinyad.passes.raising import raise_to_affine
+from tinyad.passes.raising import lower_affine, raise_to_affine
 from tinyad.passes.simplify import simplify
+from tinyad.passes.sinking import sink_into_branches
 from tinyad.passes.speculation import can_be_repeated, speculate
 from tinyad.passes.splitting import split_loops
 from tinyad.passes.sums import isolate_sums
@@ -44,15 +51,29 @@ PASSES: dict[str, Callable[[Function], object]] = {
     "contract": contract_buffers,
     "split": split_loops,
     "sums": isolate_sums,
+    "dead-stores": eliminate_dead_stores,
+    "sink": sink_into_branches,
     "raise": raise_to_affine,
     "differentiate": expand_derivatives,
+    "promote-sums": promote_sums,
+    "threads": lambda function: divide_among_threads(function, 2),
+    "gather": gather_stencils,
+    "gather-nests": lambda function: gather_stencils(function, whole_nests=True),
+    "hoist-allocations": hoist_allocations,
+    "annotate": annotate,
 }
 OPTIONAL = frozenset(PASSES.keys() - {"isolate", "simplify", "differentiate"} | {"min-cut", "flat-tapes", "deferral"})
 STAGES = ("staged", "optimized", "differentiated", "lowered")
 
 _PREPARE = "simplify dce speculate licm buffer-branches carry-in-place simplify dce mem2reg forward-stores simplify dce"
 _RESTRUCTURE = "parallel fuse contract forward-stores split simplify mem2reg licm sums simplify dce parallel"
-_CLEAN_UP = "simplify dce mem2reg forward-stores licm simplify dce parallel"
+_CLEAN_UP = (
+    "simplify dce mem2reg licm parallel dead-stores fuse contract mem2reg forward-stores simplify sink dce parallel"
+)
+_LOWER = {
+    "cpu": "promote-sums threads gather hoist-allocations simplify licm dce raise annotate",
+    "cuda": "promote-sums gather-nests simplify licm dce raise",
+}
 
 
 @dataclass(frozen=True)
@@ -72,6 +93,8 @@ def run(
 ) -> Function:
     function, disabled = staged.clone(), set(settings.disabled)
 
+    table = PASSES | {"threads": lambda function: divide_among_threads(function, settings.threads)}
+
     def checked(name: str) -> None:
         try:
             if settings.verify:
@@ -83,7 +106,7 @@ def run(
     def passes(names: str) -> None:
         for name in names.split():
             if name not in disabled:
-                PASSES[name](function)
+                table[name](function)
                 checked(name)
 
     checked("staging")
@@ -95,15 +118,17 @@ def run(
     passes(_RESTRUCTURE)
     passes("raise")
     observe("optimized", function)
+    lower_affine(function)
 
     strategy = Strategy(*(name not in disabled for name in ("min-cut", "flat-tapes", "deferral")))
     while has_requests(function):
         expand_derivatives(function, "speculate" not in disabled, strategy, report)
         checked("differentiate")
         passes(_CLEAN_UP)
+    passes("dead-stores dce")
     observe("differentiated", function)
 
-    passes("raise")
+    passes(_LOWER[settings.target])
     observe("lowered", function)
     return function
 

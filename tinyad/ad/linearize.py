@@ -46,7 +46,7 @@ class Products(Enum):
 def apply_step(builder: Builder, products: Products, step: Step, derivative: Value, coefficient: Value | None) -> Value:
     zero = constant(0, derivative.scalar)
     if step is Step.NEGATE:
-        return builder.emit(arith.negf, derivative)
+        return builder.emit(arith.negf, derivative, fastmath="contract")
     if step is Step.CONVERT:
         return builder.cast(derivative, f32 if derivative.type is f64 else f64)
     assert coefficient is not None

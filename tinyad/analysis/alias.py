@@ -51,7 +51,8 @@ class Aliasing:
             if not (target.op and target.op.kind.is_view):
                 onward[base(source)].append(target)
                 self._roots[target] = set()
-        self.escaping = set(onward) | {base(result) for result in body.results if result.is_memref}
+        self.carried = set(onward)  # may be reached by another name
+        self.escaping = self.carried | {base(result) for result in body.results if result.is_memref}
         for root in onward.keys() - self._roots.keys():
             pending = list(onward[root])
             while pending:

@@ -78,9 +78,7 @@ class _Fuser:
         ):
             return False
         filled = {base(write.target) for write in producer.summary.writes}
-        temporaries = {
-            buffer for buffer in filled if buffer.defined_by(memref.alloc) and buffer.block is producer.op.block
-        }
+        temporaries = {buffer for buffer in filled if buffer.defined_by(memref.alloc)}
         return any(base(access.target) in temporaries for access in consumer.summary.accesses)
 
     def depends(self, later: _Node, earlier: _Node) -> bool:

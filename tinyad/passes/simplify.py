@@ -143,6 +143,8 @@ class _Simplifier:
         if distance.terms and not builder.proves(-distance):
             return False
         trips = 0 if distance.terms else len(range(0, distance.offset, step.value))
+        if trips > 1 and "threads" in loop.attrs:
+            return False
         if trips > 1 and (trips > UNROLLED_TRIPS or not is_innermost(loop) or trips * len(loop.walk()) > UNROLLED_OPS):
             return False
         carried = loop.operands[3:]
