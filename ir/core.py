@@ -247,7 +247,7 @@ def substitute(block: Block, mapping: Mapping[Value, Value]) -> None:
 
     def replace(values: list[Value]) -> None:
         for position, value in enumerate(values):
-            while value in mapping:
+            while mapping.get(value, value) is not value:
                 values[position] = value = mapping[value]
 
     replace(block.results)
