@@ -26,6 +26,7 @@ from tinyad.ir.ops import ad
 from tinyad.lib import arrays
 from tinyad.lib.builtins import range_
 from tinyad.pullback import frozen_pullback
+from tinyad.sizes import parse_bytes
 
 ArgNums = int | Sequence[int]
 Arguments = tuple[Any, ...]
@@ -107,19 +108,28 @@ def _gradient_rule(function: Any, options: Any, args: Arguments, kwargs: Any) ->
     return (gradient, aux) if has_aux else gradient
 
 
+def _limit(memory_limit: Any) -> int | None:
+    return parse_bytes(static(memory_limit, "memory_limit"))
+
+
 @public
-def grad(fn: Callable[..., Any], argnums: ArgNums = 0, has_aux: bool = False) -> Callable[..., Any]:
+def grad(
+    fn: Callable[..., Any], argnums: ArgNums = 0, has_aux: bool = False, *, memory_limit: int | str | None = None
+) -> Callable[..., Any]:
     """A function that gives the gradient of `fn`, which returns one real number, in the arguments `argnums`.
 
-    With `has_aux`, `fn` returns `(number, aux)`, and the new function `(gradient, aux)`.
+    With `has_aux`, `fn` returns `(number, aux)`, and the new function `(gradient, aux)`. `memory_limit`, such as
+    `"200MB"`, bounds what is kept for the reverse sweep, at the price of running steps of long loops again.
     """
-    return transformed(_gradient_rule, fn, normalized(argnums), bool(has_aux), False, None)
+    return transformed(_gradient_rule, fn, normalized(argnums), bool(has_aux), False, _limit(memory_limit))
 
 
 @public
-def value_and_grad(fn: Callable[..., Any], argnums: ArgNums = 0, has_aux: bool = False) -> Callable[..., Any]:
+def value_and_grad(
+    fn: Callable[..., Any], argnums: ArgNums = 0, has_aux: bool = False, *, memory_limit: int | str | None = None
+) -> Callable[..., Any]:
     """Like `grad`, but the new function gives `(value, gradient)`, or `((value, aux), gradient)`."""
-    return transformed(_gradient_rule, fn, normalized(argnums), bool(has_aux), True, None)
+    return transformed(_gradient_rule, fn, normalized(argnums), bool(has_aux), True, _limit(memory_limit))
 
 
 def _jit_rule(function: Any, options: Any, args: Arguments, kwargs: Any) -> Any:

@@ -7,7 +7,7 @@ from tinyad.analysis.estimates import Estimates
 from tinyad.ir.core import Block, Op, Value
 from tinyad.passes.rewriting import is_innermost
 
-_SCALE = 64  # capacities are integers
+PER_BYTE = 64  # capacities are integers
 _DESCRIPTOR_BYTES = 32
 _SEQUENTIAL_SHARE = 0.5  # recomputation is off the critical path, so the processor overlaps it
 _VECTOR_SHARE = 0.125
@@ -29,7 +29,7 @@ class Costs:
         return self._per_run[block]
 
     def _total(self, each: float, block: Block | None) -> int:
-        return max(round(_SCALE * each * self._block(block)[0]), 1)
+        return max(round(PER_BYTE * each * self._block(block)[0]), 1)
 
     def recomputing(self, op: Op) -> int:
         return self._total(self.estimates.cost(op) * self._block(op.block)[1], op.block)

@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tinyad.ad.clobbers import Clobbers
-from tinyad.ad.costs import Costs
+from tinyad.ad.costs import PER_BYTE, Costs
 from tinyad.ad.maxflow import Edge, sink_side
 from tinyad.ad.needs import Contents, Linearized, Need
 from tinyad.analysis.alias import base
@@ -54,6 +54,7 @@ class Plan:
     inputs: dict[Node, list[Node]] = field(default_factory=dict)  # the graph
     needs: list[Need] = field(default_factory=list)  # its sinks
     cached: set[Node] = field(default_factory=set)
+    bytes: dict[Op, float] = field(default_factory=dict)  # what each op of the scope's own block keeps, roughly
 
 
 def rotation(loop: Op) -> dict[int, int]:
@@ -96,7 +97,19 @@ class Cutter:
             elif ("out", node) in available and ("in", node) not in available:
                 plan.cached.add(node)
                 plan.undone |= self.undo_stores[node] if isinstance(node, Undo) else {}
+                self.charge(node)
         return plan
+
+    def charge(self, node: Node) -> None:
+        if isinstance(node, Undo):
+            costs = [(store, self.costs.undoing(store)) for store in self.undo_stores[node]]
+        else:
+            place = node[0] if isinstance(node, tuple) else node.block and node.block.owner
+            assert place
+            costs = [(place, self.caching_cost(node))]
+        for op, cost in costs:
+            top = [op, *self.clobbers.order.around(op)][-1]
+            self.plan.bytes[top] = self.plan.bytes.get(top, 0) + cost / PER_BYTE
 
     def require(self, node: Node, by: Hashable) -> bool:
         """Makes `node` available wherever `by` is. Returns whether that can cost anything."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 
+from tinyad.ad.directions import Directions
 from tinyad.ad.forward import differentiate_forward
 from tinyad.ad.linearize import Products
 from tinyad.ad.products import count_nans
@@ -53,12 +54,14 @@ def expand_derivatives(
             products = Products.HIGHER if "higher" in request.attrs else Products.GUARDED
         for op in outer if request.body.args else ():
             op.attrs["higher"] = True
+        directions = Directions(request)
         if request.kind is ad.forward:
             derivatives[request] = differentiate_forward(request, products)
         else:
             derivatives[request] = differentiate_reverse(
                 function, request, products, strategy or Strategy(), report or Report()
             )
+        derivatives[request] = directions.repeat(derivatives[request])
 
     def inline(builder: Builder, request: Op) -> Sequence[Value]:
         body = request.body

@@ -10,12 +10,14 @@ iterations are reversed one by one (see `deferral`). Its own values need no tape
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tinyad.ad.adjoints import Adjoints, Rules
+from tinyad.ad.budget import choose_loops, spend
+from tinyad.ad.checkpoints import Checkpointed, silence
 from tinyad.ad.clobbers import Clobbers
 from tinyad.ad.costs import Costs
-from tinyad.ad.cut import Cutter, rotation
+from tinyad.ad.cut import Cutter, Plan, rotation
 from tinyad.ad.deferral import Deferral, find_deferrals
 from tinyad.ad.linearize import Products, linearize
 from tinyad.ad.mirrors import Mirrors
@@ -56,7 +58,9 @@ class Reversal:
     estimates: Estimates
     strategy: Strategy
     report: Report
-    replaced: dict[Value, Value]
+    limit: int | None  # on the bytes kept for the reverse sweep
+    replaced: dict[Value, Value] = field(default_factory=dict)
+    checkpointed: list[tuple[Checkpointed, Op]] = field(default_factory=list)  # each with its first op
 
 
 def differentiate_reverse(
@@ -73,8 +77,9 @@ def differentiate_reverse(
     region = Linearized(activity, chains, add_shadows(request, activity, gradients), products, trip_counts)
     body.set_ops([*prologue.ops, *body.ops])
 
-    shared = Reversal(region, Aliasing(Function("", body)), Estimates(function.body), strategy, report, {})
-    scope = Scope(body, shared)
+    limit = request.attrs.get("memory_limit")
+    shared = Reversal(region, Aliasing(Function("", body)), Estimates(function.body), strategy, report, limit)
+    scope = Scope(body, shared, may_checkpoint=True)
     # The reverse sweep may undo stores, so results are set aside first.
     body.results = [copy_of(scope.builder, value) if value.is_memref else value for value in body.results]
     adjoints = Adjoints(scope.builder)
@@ -85,33 +90,47 @@ def differentiate_reverse(
             adjoints.add(output, seed)
     scope.reverse(adjoints)
     found = [gradients.get(arg) or adjoints.take(arg) for arg in body.args]
+    body.results += found
     substitute(body, shared.replaced)
-    return found
+    if limit is not None:
+        substitute(body, spend(limit, request, shared.checkpointed, shared.estimates))
+    return [body.results.pop() for _ in found][::-1]
 
 
 class Scope:
     """Plans on construction. What is then emitted with `builder` runs between the two sweeps."""
 
-    def __init__(self, block: Block, shared: Reversal) -> None:
+    def __init__(self, block: Block, shared: Reversal, may_checkpoint: bool = False) -> None:
         self.block, self.shared, self.region = block, shared, shared.region
         self.forward = list(block.ops)
         self.busy = _with_ancestors([op for op in block.walk() if self.region.is_active(op)], block)
         self.deferral = Deferral()
         if shared.strategy.deferral:
             self.deferral = find_deferrals(block, shared.aliasing, self.busy, self.region.needs)
-        clobbers = Clobbers(block, shared.aliasing, self.deferral.replayed)
-        cutter = Cutter(block, self.region, clobbers, Costs(block, shared.estimates, shared.aliasing))
-        self.plan = cutter.solve(self._needs(), shared.strategy.min_cut)
+        self.checkpointed: dict[Op, list[Value]] = {}
+        self.plan = self._plan()
+        if may_checkpoint and shared.limit is not None:
+            is_outermost = bool(block.owner and block.owner.kind.control is Control.DERIVATIVE)
+            self.checkpointed = choose_loops(
+                self.plan.bytes, shared.limit, is_outermost, shared.aliasing, shared.estimates
+            )
+            self.plan = self._plan()
         shared.report.plans.append(self.plan)
         self.busy |= _with_ancestors(list(self.plan.undone), block)
         self.tape = Tape(block, shared.strategy.flat_tapes)
         self.mirrors = Mirrors(self.plan, self.tape, shared.report)
         self.rules = Rules(self.region, self.mirrors)
         self.builder = Builder(block, block.owner.location if block.owner else UNKNOWN, [])
-        self.stand_ins: dict[Op, Op] = {}
+        self.stand_ins: dict[Op, list[Op]] = {}  # what runs in the forward sweep for an op that runs again later
+
+    def _plan(self) -> Plan:
+        shared = self.shared
+        clobbers = Clobbers(self.block, shared.aliasing, self.deferral.replayed.union(self.checkpointed))
+        cutter = Cutter(self.block, self.region, clobbers, Costs(self.block, shared.estimates, shared.aliasing))
+        return cutter.solve(self._needs(), shared.strategy.min_cut)
 
     def _needs(self) -> Iterator[Need]:
-        later = self.deferral.deferred | self.deferral.replayed
+        later = self.deferral.deferred.union(self.deferral.replayed, self.checkpointed)
         for op in (inner for top in self.forward if top not in later for inner in top.walk() if inner in self.busy):
             yield from self.region.control(op) if op.regions else self.region.needs(op)
 
@@ -119,11 +138,8 @@ class Scope:
         """Completes the block. `adjoints` goes from those of its results to those of the values that it uses."""
         deferral = self.deferral
         self.sweep(self.forward, adjoints)
-        self.block.ops = [
-            self.stand_ins.get(op, op)
-            for op in self.forward
-            if op not in deferral.deferred and op not in deferral.waiting
-        ]
+        ahead = (op for op in self.forward if op not in deferral.deferred and op not in deferral.waiting)
+        self.block.set_ops(new for op in ahead for new in self.stand_ins.get(op, [op]))
         self.shared.replaced |= self.tape.commit()
         self.block.set_ops([*self.block.ops, *self.builder.ops, *(op for op in self.forward if op in deferral.waiting)])
 
@@ -135,6 +151,8 @@ class Scope:
             builder.location = op.location
             if op in self.deferral.deferred or op in self.deferral.replayed:
                 self.reverse_in_place(op, adjoints)
+            elif op in self.checkpointed:
+                self.reverse_from_checkpoints(op, adjoints)
             elif op.kind.control is Control.BRANCH:
                 self.mirror_branch(op, adjoints)
             elif op.kind.is_loop:
@@ -212,7 +230,7 @@ class Scope:
         given = [adjoints.take(op.results[k]) for k in lanes]
         stores = [access.op for access in outer_accesses(op, self.shared.aliasing) if access.changes]
         if op in self.deferral.replayed:
-            self.stand_ins[op] = plain = clone_op(op, {})
+            self.stand_ins[op] = [plain := clone_op(op, {})]
             plain.results, op.results = op.results, plain.results
             for owner in (op, plain):
                 for result in owner.results:
@@ -235,6 +253,35 @@ class Scope:
                 shares[0].take(op.body.args[1 + k])
             self.pass_back(adjoints, [op.operands[3 + k] for k in lanes], given)
         adjoints.collect(op, shares)
+
+    def reverse_from_checkpoints(self, op: Op, adjoints: Adjoints) -> None:
+        """The loop's body becomes a scope, which runs once for each step, from the last to the first."""
+        shared, body, lanes = self.shared, op.body, self.active_lanes(op)
+        loop = Checkpointed(op, self.checkpointed[op], self.region.trip_counts.get(op))
+        ahead = Builder(self.block, shared.report.keep("checkpoints", op.location, op), [])
+        shared.replaced.update(zip(op.results, loop.forward(ahead), strict=True))
+        self.stand_ins[op] = ahead.ops
+        shared.checkpointed.append((loop, ahead.ops[0]))
+
+        assert loop.trips
+        entering = [adjoints.take(op.results[k]) for k in lanes]
+        types = [value.type for value in entering]
+        mirror = Op(scf.for_, [ZERO, loop.trips, ONE, *entering], types, {}, [Block([i64, *types])], op.location)
+        mirror.block = adjoints.builder.block
+        builder = Builder(mirror.body, op.location)
+        step = builder.sub(builder.sub(loop.trips, 1), mirror.body.args[0])
+        shared.replaced.update(zip(body.args, loop.rewind(builder, step), strict=True))
+
+        silence(body)
+        scope = Scope(body, shared, may_checkpoint=True)
+        inner = Adjoints(scope.builder)
+        self.pass_back(inner, [body.results[k] for k in lanes], mirror.body.args[1:])
+        scope.reverse(inner)
+        mirror.body.set_ops([*mirror.body.ops, *body.ops])
+        mirror.body.results = [inner.take(body.args[k - len(op.results)]) for k in lanes]
+        inner.builder = builder
+        adjoints.collect(mirror, [inner])
+        self.pass_back(adjoints, [loop.initial[k] for k in lanes], mirror.results[: len(lanes)])
 
 
 def _with_ancestors(ops: list[Op], scope: Block) -> set[Op]:

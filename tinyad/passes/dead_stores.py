@@ -10,7 +10,8 @@ from collections import defaultdict
 from tinyad.analysis.alias import Aliasing, base
 from tinyad.analysis.dependence import may_overwrite_later
 from tinyad.analysis.effects import Access, Summary
-from tinyad.ir.core import ONE, ZERO, Function, Op, Value
+from tinyad.analysis.order import Order
+from tinyad.ir.core import ONE, ZERO, Block, Function, Op, Value
 from tinyad.ir.definition import Control, Effect, accessed
 from tinyad.ir.linear import linear
 from tinyad.ir.ops import memref
@@ -26,8 +27,9 @@ def eliminate_dead_stores(function: Function) -> None:
     dead: set[Op] = set()
     for buffer, accesses in by_buffer.items():
         if (alloc := buffer.defined_by(memref.alloc)) and buffer not in aliasing.carried:
-            if alloc.attrs.get("zeroed"):
-                _drop_zeroing(alloc, accesses, aliasing)
+            if alloc.attrs.get("zeroed") and is_set_before_use(buffer, accesses, alloc.block, aliasing.order):
+                accesses[0].op.kind = memref.store
+                del alloc.attrs["zeroed"]
             if buffer not in aliasing.escaping and len(accesses) <= _MAX_ACCESSES:
                 dead.update(a.op for a in accesses if a.op.kind is memref.store and _is_unread(a, accesses, aliasing))
     for block in {op.block for op in dead}:
@@ -47,22 +49,16 @@ def _is_unread(store: Access, accesses: list[Access], aliasing: Aliasing) -> boo
     return True
 
 
-def _drop_zeroing(alloc: Op, accesses: list[Access], aliasing: Aliasing) -> None:
-    """If the first access sets each element once, in a nest that does nothing to any other element meanwhile."""
-    first = accesses[0].op
-    nest = aliasing.order.around(first, alloc.block)[::-1]
-    if not first.kind.buffer_at or accessed(first)[0] is not alloc.result or len(nest) != len(alloc.operands):
-        return
-    if any(
-        op.kind.control is not Control.COUNTED or op.operands[0] is not ZERO or op.operands[2] is not ONE for op in nest
-    ):
-        return
-    indices = accessed(first)[1]
+def is_set_before_use(buffer: Value, accesses: list[Access], block: Block | None, order: Order) -> bool:
+    """Whether the block's first access writes each element once, in a nest that meanwhile touches no other element."""
+    first, alloc = accesses[0].op, buffer.defined_by(memref.alloc)
+    nest = order.around(first, block)[::-1]
+    if not alloc or not first.kind.buffer_at or accessed(first)[0] is not buffer or len(nest) != len(alloc.operands):
+        return False
+    if any(op.kind.control is not Control.COUNTED or op.operands[:3:2] != [ZERO, ONE] for op in nest):
+        return False
     walked = {loop.body.args[0]: linear(loop.operands[1]) for loop in nest}
-    if walked != dict(zip(indices, map(linear, alloc.operands), strict=True)):
-        return
-    for other in (a.op for a in accesses if nest and aliasing.order.holds(nest[0], a.op)):
-        if other.kind.buffer_at is None or accessed(other) != accessed(first):
-            return
-    first.kind = memref.store
-    del alloc.attrs["zeroed"]
+    if walked != dict(zip(accessed(first)[1], map(linear, alloc.operands), strict=True)):
+        return False
+    meanwhile = (access.op for access in accesses if nest and order.holds(nest[0], access.op))
+    return all(op.kind.buffer_at is not None and accessed(op) == accessed(first) for op in meanwhile)
