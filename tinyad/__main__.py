@@ -16,7 +16,7 @@ from tinyad.ir.core import Function
 from tinyad.ir.errors import InvalidIR, UnsupportedError
 from tinyad.ir.parser import parse_function
 from tinyad.ir.printer import print_function
-from tinyad.ir.verifier import verify
+from tinyad.ir.verifier import BrokenRule, verify
 from tinyad.passes.isolation import isolate_derivatives
 
 
@@ -52,8 +52,9 @@ def run_passes(function: Function, names: Sequence[str], cut: bool = True) -> No
         passes[name](function)
         try:
             verify(function)
-        except InvalidIR as error:
-            raise InvalidIR(f"after {name}: {error}") from None
+        except BrokenRule as error:
+            line = f"line {error.op.location.line}: " if error.op and error.op.location.line else ""
+            raise InvalidIR(f"{line}after {name}: {error.cause}") from error
 
 
 def main(argv: Sequence[str] | None = None) -> int:

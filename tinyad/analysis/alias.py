@@ -6,19 +6,43 @@ may point into. Bases with a root in common may still be proved distinct, as the
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from tinyad.analysis.order import Order
-from tinyad.ir.core import Block, Function, Op, Value
+from tinyad.ir.core import ONE, Block, Function, Op, Value
 from tinyad.ir.definition import lanes
+from tinyad.ir.linear import interval
 from tinyad.ir.ops import cache, memref
+from tinyad.ir.types import Layout
 
 
 def base(buffer: Value) -> Value:
     while (op := buffer.op) and op.kind.is_view:
         buffer = op.operands[0]
     return buffer
+
+
+def may_repeat(buffer: Value) -> bool:
+    """Whether different subscripts may name one element, as in a broadcast. No argument that is written does."""
+    pending = [buffer]
+    for value in pending:
+        if value.memref.layout is Layout.CONTIGUOUS:
+            continue
+        op = value.op
+        if op and (op.kind in (cache.pop, cache.at) or (op.kind is memref.view and not _is_one_to_one(op))):
+            return True
+        sources = op.operands[:1] if op and op.kind.is_view else _sources(value) or []
+        pending += [source for source in sources if source not in pending]
+    return False
+
+
+def _is_one_to_one(view: Op) -> bool:
+    """Whether each axis is sure to move along a source axis of its own."""
+    parts = memref.view_parts(view)
+    walkers = Counter(a for v, a, _ in parts.steps if parts.sizes[v] is not ONE)
+    moving = {v for v, a, step in parts.steps if walkers[a] == 1 and not interval(step)[0] <= 0 <= interval(step)[1]}
+    return all(v in moving or size is ONE for v, size in enumerate(parts.sizes))
 
 
 def reference_flows(block: Block) -> Iterator[tuple[Value, Value]]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-from tinyad.analysis.alias import Aliasing, base
+from tinyad.analysis.alias import Aliasing, base, may_repeat
 from tinyad.analysis.effects import Access, outer_accesses
 from tinyad.analysis.inequalities import may_be_satisfied
 from tinyad.ir import facts
@@ -45,7 +45,7 @@ def subscripts(access: Access) -> tuple[Value, list[Form[Any] | None], list[Form
 def may_meet(first: Access, second: Access, varies: Varies, ahead: Sequence[tuple[Value, Value]] = ()) -> bool:
     """For accesses to one buffer. Each pair in `ahead` is an index of side 0 that is less than one of side 1."""
     (buffer, own, own_bounds), (other_buffer, other, other_bounds) = subscripts(first), subscripts(second)
-    if buffer is not other_buffer:
+    if buffer is not other_buffer or (buffer.is_memref and may_repeat(buffer)):
         return True
 
     def on(side: int, form: Form[Any]) -> Form[Hashable]:

@@ -67,7 +67,7 @@ def explain(
     if target not in (None, *_TARGETS):
         raise ValueError(f"there is no target {target!r}; the targets are {', '.join(_TARGETS)}")
     if isinstance(fn, MethodType) and isinstance(fn.__func__, Compiled):
-        fn, args = fn.__func__, (fn.__self__, *args)
+        args, fn = (fn.__self__, *args), fn.__func__
     if isinstance(fn, Compiled) and argnums != 0:
         raise TypeError("argnums applies only to a plain function; give it to grad or value_and_grad")
     compiled = fn if isinstance(fn, Compiled) else grad(fn, argnums)

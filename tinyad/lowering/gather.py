@@ -18,7 +18,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tinyad.analysis.alias import Aliasing
+from tinyad.analysis.alias import Aliasing, may_repeat
 from tinyad.analysis.effects import Summary
 from tinyad.ir.builder import Builder
 from tinyad.ir.core import ONE, TRUE, Function, Op, Value
@@ -60,7 +60,7 @@ def _classify(op: Op, nest: Sequence[Op]) -> tuple[_Stencil, tuple[int, ...]] | 
     forms, indices = [linear(subscript) for subscript in subscripts], [loop.body.args[0] for loop in nest]
     moving = {axis: inner for axis, f in enumerate(forms) if (inner := [a for a in f.terms if nest[0].defines(a)])}
     axes = tuple(axis for index in indices for axis, atoms in moving.items() if atoms == [index])
-    if nest[0].defines(buffer) or len(axes) != len(nest) or len(moving) != len(nest):
+    if nest[0].defines(buffer) or may_repeat(buffer) or len(axes) != len(nest) or len(moving) != len(nest):
         return None
     if any(forms[axis].terms.get(index) != 1 for axis, index in zip(axes, indices, strict=True)):
         return None

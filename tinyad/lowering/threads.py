@@ -13,7 +13,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tinyad.analysis.alias import Aliasing
+from tinyad.analysis.alias import Aliasing, may_repeat
 from tinyad.analysis.dependence import collisions
 from tinyad.analysis.effects import Access, Summary, outer_accesses
 from tinyad.analysis.estimates import Estimates
@@ -102,7 +102,7 @@ def _plan(loop: Op, aliasing: Aliasing) -> _Division | None:
 def _distance(first: Access, second: Access, loop: Op) -> int | None:
     """How far apart two iterations are in which the accesses meet, if that is a small constant."""
     index = loop.body.args[0]
-    if first.target is not second.target or loop.defines(first.target):
+    if first.target is not second.target or loop.defines(first.target) or may_repeat(first.target):
         return None
     for a, b in zip(map(linear, accessed(first.op)[1]), map(linear, accessed(second.op)[1]), strict=True):
         moving = [atom for atom in a.terms if loop.defines(atom)]
@@ -125,7 +125,7 @@ def _task_count(
         for nested in (one for one in inner if one.kind.is_loop):
             total = builder.emit(arith.addf, total, work(nested))
         is_known = op.kind.control is Control.COUNTED and not any(map(loop.defines, op.operands[:2]))
-        trips = builder.cast(builder.trip_count(*op.operands[:2]), f64) if is_known else number(estimates.trips(op))
+        trips = builder.cast(builder.trip_count(op.operands[0], op.operands[1]), f64) if is_known else number(estimates.trips(op))
         return builder.emit(arith.mulf, total, trips)
 
     overhead = number(grain)
@@ -135,7 +135,7 @@ def _task_count(
             arith.addf, overhead, builder.emit(arith.mulf, elements, number(_WORK_PER_PRIVATE_ELEMENT))
         )
     affordable = builder.emit(arith.minimumf, builder.emit(arith.divf, work(loop), overhead), number(threads))
-    roomy = builder.emit(arith.floordivsi, builder.trip_count(*loop.operands[:2]), max(2 * division.reach, 1))
+    roomy = builder.emit(arith.floordivsi, builder.trip_count(loop.operands[0], loop.operands[1]), max(2 * division.reach, 1))
     count = builder.emit(arith.maxsi, builder.emit(arith.minsi, builder.cast(affordable, i64), roomy), 1)
     return builder.emit(arith.assume_range, count, low=1, high=threads)
 
@@ -177,13 +177,11 @@ class _Divider:
     def task(self, task: Value, tasks: Value, phase: Value, sums: list[Value], copies: list[Value]) -> None:
         builder, loop = self.builder, self.loop
         is_first = builder.compare(operator.eq, task, 0)
-        own = {
-            buffer: builder.branch(
-                is_first, lambda b=buffer: [b], lambda c=copy: [builder.subview(c, [builder.sub(task, 1)])]
-            )[0]
-            for buffer, copy in zip(self.division.private, copies, strict=True)
-        }
-        substitute(loop.body, own)
+
+        def own(buffer: Value, copy: Value) -> Value:
+            return builder.branch(is_first, lambda: [buffer], lambda: [builder.subview(copy, [builder.sub(task, 1)])])[0]
+
+        substitute(loop.body, {b: own(b, copy) for b, copy in zip(self.division.private, copies, strict=True)})
 
         def piece(turn: Value, *carried: Value) -> list[Value]:
             start, stop = self.bounds(

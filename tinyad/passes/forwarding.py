@@ -7,7 +7,7 @@ memref.store %c, %m[%i]
 
 from __future__ import annotations
 
-from tinyad.analysis.alias import Aliasing
+from tinyad.analysis.alias import Aliasing, may_repeat
 from tinyad.analysis.effects import Summary
 from tinyad.ir.builder import Builder
 from tinyad.ir.core import Block, Function, Op, Value, substitute
@@ -36,7 +36,7 @@ class _Forwarder:
         if first[0] is not second[0]:
             return self.aliasing.may_alias(first[0], second[0])
         apart = any(a.terms == b.terms and a.offset != b.offset for a, b in zip(first[1], second[1], strict=False))
-        return not apart or bool(first[0].defined_by(memref.view))
+        return not apart or may_repeat(first[0])
 
     def forget(self, table: dict[Address, object] | dict[Address, Value] | dict[Address, Op], address: Address) -> None:
         for other in [other for other in table if self.may_meet(address, other)]:

@@ -14,7 +14,7 @@ from tinyad.analysis.effects import Summary, outer_accesses
 from tinyad.ir.core import Function, Op, Value, used_values
 from tinyad.ir.definition import Control, accessed
 from tinyad.ir.linear import linear
-from tinyad.ir.ops import arith, memref, scf
+from tinyad.ir.ops import affine, arith, memref, scf
 from tinyad.ir.reductions import accumulators
 from tinyad.passes.rewriting import insert_before
 
@@ -30,9 +30,9 @@ def mark_parallel(function: Function) -> None:
             if partial.op and partial.op.kind in (arith.addf, arith.subf):
                 partial.op.attrs["fastmath"] = "reassoc"
         if len(sums) < len(loop.results):
-            loop.kind = scf.for_
+            loop.kind = affine.for_ if loop.kind.affine else scf.for_
         elif not loop.kind.parallel and _is_independent(loop, aliasing):
-            loop.kind = scf.parallel
+            loop.kind = affine.parallel if loop.kind.affine else scf.parallel
 
 
 def _is_independent(loop: Op, aliasing: Aliasing) -> bool:
@@ -56,10 +56,10 @@ def _recognise_accumulations(function: Function) -> None:
     for block in function.body.blocks()[1:]:
         unchanged: set[Op] = set()  # loads that no write may have reached
         for op in list(block.ops):
-            if op.kind is memref.load:
+            if op.kind in (memref.load, affine.load):
                 unchanged.add(op)
             elif not op.kind.speculatable:
-                if op.kind is memref.store:
+                if op.kind in (memref.store, affine.store):
                     _as_accumulation(op, unchanged, uses)
                 written = {write.target for write in Summary([op]).writes}
                 unchanged = {

@@ -1,0 +1,20 @@
+"""Each pass alone keeps the meaning and the validity of IR that it was not written for, raised to affine or not."""
+
+import pytest
+
+from tests.ad.programs import PROGRAMS, point, primal
+from tinyad import pipeline
+
+CALLS = [(point()[0], point()[1:], n) for n in (0, 5)]
+
+
+@pytest.fixture(scope="module")
+def programs():
+    return [primal(body) for body in PROGRAMS.values()]
+
+
+@pytest.mark.parametrize("before", ["", "parallel raise"], ids=["scf", "affine"])
+@pytest.mark.parametrize("name", pipeline.PASSES)
+def test_a_pass_alone(programs, before, name):
+    for ir in programs:
+        ir.after(f"{before} {name}", *CALLS)
