@@ -20,7 +20,7 @@ def fingerprint(function: Function) -> str:
         op.location.describe() for op in function.body.walk() if op.kind.effects(op) and not op.results
     )
     objects = [
-        f"{name} {getattr(thing, '__module__', '') if isinstance(thing, type) else id(thing)}"
+        f"{name} {getattr(thing, '__module__', '') if isinstance(thing, type) else thing.key or id(thing)}"
         for name, thing in named_objects(function).items()
     ]
     return hashlib.sha256("\0".join([print_function(function), *places, *objects]).encode(errors="replace")).hexdigest()

@@ -25,6 +25,7 @@ from tinyad.passes.dce import eliminate_dead_code
 from tinyad.passes.dead_stores import eliminate_dead_stores
 from tinyad.passes.forwarding import forward_stores
 from tinyad.passes.fusion import fuse_loops
+from tinyad.passes.identities import inline_identities
 from tinyad.passes.isolation import isolate_derivatives
 from tinyad.passes.licm import hoist_invariants
 from tinyad.passes.mem2reg import promote_buffers
@@ -55,6 +56,7 @@ PASSES: dict[str, Callable[[Function], object]] = {
     "sink": sink_into_branches,
     "raise": raise_to_affine,
     "differentiate": expand_derivatives,
+    "identities": inline_identities,
     "promote-sums": promote_sums,
     "threads": lambda function: divide_among_threads(function, 2),
     "gather": gather_stencils,
@@ -111,7 +113,7 @@ def run(
 
     checked("staging")
     observe("staged", function)
-    passes("isolate")
+    passes("isolate identities")
     if settings.careful or not can_be_repeated(function):
         disabled.add("speculate")
     passes(_PREPARE)
@@ -124,7 +126,7 @@ def run(
     while has_requests(function):
         expand_derivatives(function, "speculate" not in disabled, strategy, report)
         checked("differentiate")
-        passes(_CLEAN_UP)
+        passes(f"identities {_CLEAN_UP}")
     passes("dead-stores dce")
     observe("differentiated", function)
 

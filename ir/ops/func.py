@@ -30,6 +30,7 @@ class Routine:
     forward: DerivativeRule | None = None
     reverse: DerivativeRule | None = None
     visible: bool = False  # running it twice, or not at all, would be noticed
+    key: str = ""  # if given, routines with one key behave alike, in any process
 
 
 def call_parts(op: Op) -> tuple[list[Value], list[Value]]:

@@ -4,17 +4,36 @@ A function in this package runs at compile time. It builds on `arrays` and `fold
 as a user would write it. One rule holds throughout: a check inside a loop guards only its own iteration.
 """
 
-from tinyad.lib import builtins, creation, fallbacks, indexing, math, operators, products, reductions, sequences, ufuncs
+from tinyad.lib import (
+    builtins,
+    contractions,
+    creation,
+    fallbacks,
+    indexing,
+    linalg,
+    math,
+    norms,
+    operators,
+    products,
+    reductions,
+    sequences,
+    spectral,
+    ufuncs,
+)
 
 __all__ = [
     "builtins",
+    "contractions",
     "creation",
     "fallbacks",
     "indexing",
+    "linalg",
     "math",
+    "norms",
     "operators",
     "products",
     "reductions",
     "sequences",
+    "spectral",
     "ufuncs",
 ]
