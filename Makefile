@@ -3,10 +3,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test lint demo
+.PHONY: test fuzz lint demo
 
 test: $(VENV)/has-dev
 	$(BIN)/python -m pytest
+
+PROGRAMS ?= 3000
+SEED ?= 0
+
+fuzz: $(VENV)/has-dev
+	$(BIN)/python -m tests.generated --programs $(PROGRAMS) --seed $(SEED) $(FLAGS)
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .

@@ -1,0 +1,187 @@
+"""Compares every transform of a function with the oracle, on the interpreter and then in native code."""
+
+import functools
+import re
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import tinyad
+from tests.generated import oracle
+from tests.generated.oracle import ACTIVE, flat, shaped_like
+from tests.generated.programs import TRANSFORMS, Program
+from tinyad import options
+from tinyad.ir.core import Function
+from tinyad.runtime import cpu
+from tinyad.runtime.interpreter import interpret
+
+BACKENDS = {"interpreter": interpret, "native": lambda function: cpu.load(cpu.generate(function)).run}
+TOLERANCE = 1e-8
+_MAX_MAGNITUDE = 1e5
+_MAX_JET_INPUTS = 100
+
+Arguments = tuple[Any, ...]
+
+
+class IllConditioned(Exception):
+    """The program amplifies rounding so much that a comparison would mean nothing."""
+
+
+def assert_close(actual: Any, expected: Any, what: str) -> None:
+    error, scale = np.max(np.abs(actual - expected)), max(np.max(np.abs(expected)), 1)
+    assert error <= TOLERANCE * scale, f"wrong {what}\n  got      {actual}\n  expected {expected}"
+
+
+def slope_function(f: Any) -> Any:
+    def slope(x, A, p, rest, direction):
+        return tinyad.jvp(f, (x, A, p, *rest), (*direction, None, None, None, None))[1]
+
+    return slope
+
+
+def gradient_function(f: Any) -> Any:
+    def gradient(x, A, p, rest):
+        return tinyad.grad(f, (0, 1, 2))(x, A, p, *rest)
+
+    return gradient
+
+
+def projected_gradient_function(f: Any) -> Any:
+    def projected_gradient(x, A, p, rest, direction):
+        dx, dA, dp = tinyad.grad(f, (0, 1, 2))(x, A, p, *rest)
+        return dx @ direction[0] + np.sum(dA * direction[1]) + dp * direction[2]
+
+    return projected_gradient
+
+
+class Expectation:
+    """What the plain function does. With large arrays, only slopes along two directions are known."""
+
+    def __init__(self, function: Any, arguments: Callable[[], Arguments]) -> None:
+        self.function, self.arguments = function, arguments
+        self.after = arguments()
+        size = flat(self.after[:ACTIVE]).size
+        self.directions = np.random.default_rng(0).uniform(-1, 1, (2, size))
+        self.error: type[Exception] | None = None
+        self.gradient = self.curvature = None
+        try:
+            with np.errstate(over="raise", invalid="raise"):
+                self.value = function(*self.after)
+                self.find_derivatives(size)
+        except IndexError:
+            self.error = IndexError
+        except (FloatingPointError, OverflowError):
+            raise IllConditioned from None
+        if not np.all(abs(flat(self.after)) < _MAX_MAGNITUDE):
+            raise IllConditioned
+
+    def find_derivatives(self, size: int) -> None:
+        if size <= _MAX_JET_INPUTS:
+            jet = oracle.jet(self.function, self.arguments(), self.directions[0])
+            self.gradient, self.curvature, self.slopes = jet.gradient, jet.curvature, self.directions @ jet.gradient
+            sensitivity = jet.curvature
+        else:
+            slope = functools.partial(oracle.complex_step, self.function)
+            self.slopes = np.array([slope(self.arguments(), direction) for direction in self.directions])
+            x, A, p, *rest = self.arguments()
+            nudged = (x * (1 + 1e-11), A * (1 - 1e-11), p * (1 + 1e-11), *rest)
+            sensitivity = (slope(nudged, self.directions[0]) - self.slopes[0]) * 1e11 / max(abs(self.slopes[0]), 1)
+        if not np.all(abs(flat([self.value, self.slopes, sensitivity])) < _MAX_MAGNITUDE):
+            raise IllConditioned
+
+    def check(self, transform: str) -> None:
+        args = self.arguments()
+        try:
+            result = self.apply(transform, args)
+        except IndexError:
+            if self.error is None:
+                raise
+        else:
+            assert self.error is None, "no IndexError was raised"
+            self.compare(transform, result)
+        assert_close(flat(args), flat(self.after if transform == "jit" else self.arguments()), "arguments afterwards")
+
+    def apply(self, transform: str, args: Arguments) -> Any:
+        f, point, rest = self.function, args[:ACTIVE], args[ACTIVE:]
+        first, second = (shaped_like(args, direction) for direction in self.directions)
+        match transform:
+            case "jit":
+                return tinyad.jit(f)(*args)
+            case "grad":
+                return tinyad.value_and_grad(f, (0, 1, 2))(*args)
+            case "jvp":
+                return tinyad.jvp(f, args, (*first, *[None] * len(rest)))
+            case "jvp of jvp":
+                return tinyad.jvp(slope_function(f), (*point, rest, first), (*second, None, None))
+            case "jvp of grad":
+                return tinyad.jvp(gradient_function(f), (*point, rest), (*first, None))
+        inner = slope_function(f) if transform == "grad of jvp" else projected_gradient_function(f)
+        return tinyad.value_and_grad(inner, (0, 1, 2))(*point, rest, first)
+
+    def compare(self, transform: str, result: Any) -> None:
+        value, derivative = (result, None) if transform == "jit" else result
+        if transform == "jvp of grad":
+            assert_close(flat(value), self.gradient, "gradient")
+        else:
+            assert_close(value, self.slopes[0] if " of " in transform else self.value, "value")
+        if transform == "grad":
+            if self.gradient is not None:
+                assert_close(flat(derivative), self.gradient, "gradient")
+            assert_close(self.directions @ flat(derivative), self.slopes, "gradient")
+        elif transform == "jvp":
+            assert_close(derivative, self.slopes[0], "slope")
+        elif transform == "jvp of jvp":
+            assert_close(derivative, self.directions[1] @ self.curvature, "second derivative")
+        elif transform != "jit":
+            assert_close(flat(derivative), self.curvature, "second derivative")
+
+
+class _Switch:
+    """A back end that stands for whichever is `current`, so that one run of the pipeline serves them all."""
+
+    current = ""
+
+    def __call__(self, function: Function) -> Callable[..., list[Any]]:
+        build = functools.cache(lambda name: BACKENDS[name](function))
+        return lambda *inputs: build(self.current)(*inputs)
+
+
+class Failure(NamedTuple):
+    transform: str
+    backend: str
+    error: Exception
+
+    @property
+    def kind(self) -> str:
+        """Equal for failures that are likely to have one cause."""
+        place = traceback.extract_tb(self.error.__traceback__)[-1].name
+        message = re.sub(r"-?\d+", "N", str(self.error).partition("\n")[0])
+        return f"{type(self.error).__name__} in {place}: {message}"
+
+    def __str__(self) -> str:
+        return f"{self.transform}, {self.backend}:\n{''.join(traceback.format_exception(self.error, limit=-4))}"
+
+
+def failures(
+    expectation: Expectation,
+    transforms: Sequence[str] = TRANSFORMS,
+    disabled: frozenset[str] = frozenset(),
+    backends: Sequence[str] = tuple(BACKENDS),
+) -> Iterator[Failure]:
+    """At most one for each transform: code that the interpreter rejects could crash natively."""
+    switch = _Switch()
+    for transform in transforms:
+        try:
+            with options.using(backend=switch, disabled=disabled, verify=True):
+                for switch.current in backends:
+                    expectation.check(transform)
+        except Exception as error:
+            yield Failure(transform, switch.current, error)
+
+
+def first_failure(program: Program, backends: Sequence[str] = tuple(BACKENDS)) -> Failure | None:
+    """May raise IllConditioned."""
+    expectation = Expectation(program.function, program.arguments)
+    return next(failures(expectation, program.transforms, program.disabled, backends), None)
