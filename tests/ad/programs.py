@@ -226,8 +226,9 @@ def request(body, mode, dialect="scf"):
     seeds = {"%dx": "f64", "%dm": VECTOR} if mode == "forward" else {"%dout": "f64"}
     results = {"%tangent": "f64"} if mode == "forward" else {"%gx": "f64", "%gm": VECTOR}
     names, types = ", ".join(["%value", *results]), ", ".join(["f64", *results.values()])
+    declared = ", ".join(f"{name}: {type}" for name, type in seeds.items())
     function = Text(
-        f"(%x0: f64, %m0: {VECTOR}, %n: i64, {', '.join(f'{name}: {type}' for name, type in seeds.items())}) -> ({types})",
+        f"(%x0: f64, %m0: {VECTOR}, %n: i64, {declared}) -> ({types})",
         f"""{names} = ad.{mode}(%x0, %m0, {", ".join(seeds)}) {{outputs = 1}} : {types} {{
         ^bb0(%x: f64, %m: {VECTOR}):
           {body}

@@ -139,7 +139,7 @@ def may_overwrite_later(read: Access, write: Access, aliasing: Aliasing, loops: 
         return True
     if not is_later or base(read.target) is not base(write.target):
         return is_later and aliasing.may_alias(read.target, write.target)
-    shared = {outer for outer in read.op.ancestors()} & set(write.op.ancestors())
+    shared = set(read.op.ancestors()) & set(write.op.ancestors())
 
     def varies(value: Value) -> bool:
         return value.block is not None and value.block.owner is not None and value.block.owner not in shared
