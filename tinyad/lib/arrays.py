@@ -102,7 +102,7 @@ def _from_run_time_items(items: Indexed, dtype: Any) -> Array:
 def _store_row(stacked: Array, position: Size, row: Array) -> None:
     require_shape(row.shape, stacked.shape[1:], "the items of a sequence have different shapes, {} and {}")
     target = Array(stacked.shape[1:], stacked.dtype, builder().subview(stacked.buffer, [ir_value(position)]))
-    target.fill(cast(row, stacked.dtype).reader())
+    copy_into(target, row)
 
 
 def unwrapped(array: Array) -> Any:
@@ -120,7 +120,50 @@ def copy(array: Array, order: Sequence[int] | None = None) -> Array:
     return Array.lazy(array.shape, array.dtype, array.reader(), array.order if order is None else order)
 
 
+def copy_into(fresh: Array, source: Array) -> None:
+    """Fills part of an array that nothing has read yet, from one of that part's shape."""
+    fresh.fill(cast(source, fresh.dtype).reader())
+
+
+def inexact(dtype: DType) -> DType:
+    return dtype if dtype.kind == "f" else dtypes.FLOAT
+
+
 # Shapes
+
+
+def require(holds: Any, error: type[Exception], message: str, *details: Any) -> None:
+    """Raises `error`, with the integer details in place of the message's braces, unless a boolean holds."""
+    condition = ir_value(holds, dtypes.BOOL)
+    builder().check(condition, error, message, *map(ir_value, details))
+    if condition is FALSE:
+        raise Diverged
+
+
+def as_index(value: Any) -> Any:
+    """Like `operator.index`."""
+    number = unwrapped(value) if isinstance(value, Array) else value
+    given = number_type(number)
+    if given is None or given.dtype.kind == "f":
+        fail(TypeError, "an integer is required")
+    return integer(ir_value(number))
+
+
+def larger(first: Size, second: Size) -> Any:
+    return integer(builder().emit(arith.maxsi, ir_value(first), ir_value(second)))
+
+
+def smaller(first: Size, second: Size) -> Any:
+    return integer(builder().emit(arith.minsi, ir_value(first), ir_value(second)))
+
+
+def is_one(size: Size) -> bool:
+    return isinstance(size, int) and size == 1
+
+
+def replaced(items: Sequence[Any], position: int, *new: Any) -> list[Any]:
+    """A shape, or a list of subscripts, with others in the place of one."""
+    return [*items[:position], *new, *items[position + 1 :]]
 
 
 def extent(size: Value) -> Any:
@@ -130,16 +173,15 @@ def extent(size: Value) -> Any:
 
 def as_shape(shape: Any) -> Shape:
     """A shape as the user gave it, checked."""
-    sizes = []
-    for size in (shape,) if is_number(shape) else tuple(shape):
-        given = number_type(size)
-        if given is None or given.dtype.kind not in "iu":
-            fail(TypeError, "an extent must be an integer")
-        emit, value = builder(), ir_value(size)
-        emit.check(emit.compare(operator.ge, value, 0), ValueError, "negative dimensions are not allowed")
-        emit.check(emit.compare(operator.le, value, MAX_EXTENT), MemoryError, "cannot allocate {} elements", value)
-        sizes.append(integer(value))
-    return tuple(sizes)
+    sizes = tuple(map(as_index, one_or_many(shape)))
+    for size in sizes:
+        require(size >= 0, ValueError, "negative dimensions are not allowed")
+        require(size <= MAX_EXTENT, MemoryError, "cannot allocate {} elements", size)
+    return sizes
+
+
+def one_or_many(value: Any) -> tuple[Any, ...]:
+    return (value,) if is_number(value) or (isinstance(value, Array) and not value.ndim) else tuple(value)
 
 
 def size_of(shape: Sequence[Size]) -> Any:
@@ -259,6 +301,12 @@ def transpose(array: Array, axes: Sequence[int]) -> Array:
     return view(array, [0] * array.ndim, [array.shape[a] for a in axes], [(v, a, 1) for v, a in enumerate(axes)])
 
 
+def section(array: Array, axis: int, start: Size, count: Size, step: Size = 1) -> Array:
+    """A slice along one axis, which is known to lie inside the array."""
+    steps = [(a, a, step if a == axis else 1) for a in range(array.ndim)]
+    return view(array, replaced([0] * array.ndim, axis, start), replaced(array.shape, axis, count), steps)
+
+
 def broadcast_to(array: Array, shape: Sequence[Size]) -> Array:
     require_broadcastable(array.shape, shape)
     leading = len(shape) - array.ndim
@@ -283,12 +331,26 @@ def elementwise(function: Callable[..., Value], operands: Sequence[Any], types: 
     arrays = [as_array(x, type if is_number(x) else None) for x, type in zip(operands, types, strict=True)]
     shape = broadcast_shapes(*(array.shape for array in arrays))
     readers = [broadcast_reader(array, shape) for array in arrays]
-    orders = {array.order for array in arrays if array.ndim == len(shape)}
 
     def element(at: Sequence[Value]) -> Value:
         return function(*(convert(read(at), type) for read, type in zip(readers, types, strict=True)))
 
-    return unwrapped(Array.lazy(shape, dtype, element, orders.pop() if len(orders) == 1 else None))
+    return unwrapped(Array.lazy(shape, dtype, element, common_order(arrays, len(shape))))
+
+
+def common_order(arrays: Sequence[Array], ndim: int) -> list[int]:
+    """The memory order that NumPy gives a result: row-major, but for the swaps on which all operands agree."""
+    orders = [[axis + ndim - x.ndim for axis in x.order if not is_one(x.shape[axis])] for x in arrays]
+    placed: list[int] = []
+    for axis in reversed(range(ndim)):
+        position = 0
+        for k, other in enumerate(placed):
+            is_faster = [own.index(axis) > own.index(other) for own in orders if axis in own and other in own]
+            if not all(is_faster):
+                break
+            position = k + 1 if is_faster else position
+        placed.insert(position, axis)
+    return placed
 
 
 def before_write(target: Array) -> None:
@@ -329,8 +391,9 @@ def deliver(result: Any, out: Any) -> Any:
         return result
     if not isinstance(out, Array):
         refuse("`out` must be an array that the compiled function made or was given")
-    dtype = as_array(result).dtype
-    if not np.can_cast(dtype, out.dtype, "same_kind"):
-        fail(TypeError, f"Cannot cast output from {dtype!r} to {out.dtype!r} with casting rule 'same_kind'")
+    result = as_array(result)
+    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        fail(TypeError, f"Cannot cast output from {result.dtype!r} to {out.dtype!r} with casting rule 'same_kind'")
+    require_broadcastable(result.shape, out.shape)
     assign(out, result)
     return out

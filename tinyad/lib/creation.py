@@ -13,20 +13,11 @@ from tinyad.frontend.calls import call
 from tinyad.frontend.dtypes import DType
 from tinyad.frontend.registry import attribute, implements, method
 from tinyad.frontend.stage import builder
-from tinyad.frontend.values import Array, Staged, ir_value, scalar
+from tinyad.frontend.values import Array, Size, Staged, ir_value, scalar
 from tinyad.ir.types import TYPE_OF_DTYPE
 from tinyad.lib import arrays
 from tinyad.lib.arrays import Shape, as_array, as_dtype, as_shape
-
-
-def axis_order(order: str | None, ndim: int, like: Array | None = None) -> Sequence[int]:
-    """NumPy's `order` argument, as axes from the slowest to the fastest."""
-    rows = tuple(range(ndim))
-    own = like.order if like is not None and like.ndim == ndim else rows
-    orders = {"C": rows, "F": rows[::-1], "K": own, None: own, "A": own if own == rows[::-1] else rows}
-    if order not in orders:
-        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
-    return orders[order]
+from tinyad.lib.reshaping import axis_order
 
 
 def filled(shape: Shape, dtype: DType, order: Sequence[int], value: Any) -> Array:
@@ -101,6 +92,10 @@ for _dtype in TYPE_OF_DTYPE:
     implements(_dtype.type)(_scalar_type(_dtype))
 
 
+def positions(count: Size) -> Array:
+    return Array.lazy([count], dtypes.INT, lambda at: at[0])
+
+
 @implements(np.arange)
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
     start, stop = (0, start) if stop is None else (start, stop)
@@ -111,8 +106,7 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Ar
     else:
         builder().check(ir_value(step != 0, dtypes.BOOL), ZeroDivisionError, "division by zero")
         count = -((start - stop) // step)
-    positions = Array.lazy(as_shape(call(max, count, 0)), dtypes.INT, lambda at: at[0])
-    return as_array(positions * step + start, natural if dtype is None else dtype)
+    return as_array(positions(*as_shape(arrays.larger(count, 0))) * step + start, natural if dtype is None else dtype)
 
 
 attribute("size")(
@@ -122,4 +116,3 @@ attribute("size")(
 )
 implements(np.shape)(lambda a: as_array(a).shape)
 implements(np.ndim)(lambda a: as_array(a).ndim)
-attribute("T")(lambda a: arrays.transpose(a, range(a.ndim)[::-1]) if a.ndim else a)

@@ -10,10 +10,11 @@ from tinyad.frontend.dtypes import DType
 from tinyad.frontend.specialise import static
 from tinyad.frontend.stage import builder
 from tinyad.frontend.values import Array, Reader, convert, ir_value
-from tinyad.ir.core import Value, constant
+from tinyad.ir.core import ZERO, Value, constant
 from tinyad.ir.definition import OpDef
 from tinyad.ir.ops import arith, scf
 from tinyad.lib import arrays
+from tinyad.lib.arrays import replaced
 
 Step = Callable[..., Sequence[Value]]
 """`step(indices, *state)` gives the next state."""
@@ -56,9 +57,13 @@ def reduced(array: Array, axes: Sequence[int], dtype: DType, element: Reader) ->
     if not shape:
         value = element([])
         return Array.lazy((), dtype, lambda _: value)
-    result = Array.allocate(shape, dtype)
+    result = Array.allocate(shape, dtype, _order_without(array, axes))
     result.fill(element)
     return result
+
+
+def _order_without(array: Array, axes: Sequence[int]) -> list[int]:
+    return [axis - sum(gone < axis for gone in axes) for axis in array.order if axis not in axes]
 
 
 def finish(result: Array, axes: Sequence[int], keepdims: Any, out: Any) -> Any:
@@ -95,7 +100,7 @@ def total(array: Array, axes: Sequence[int], dtype: DType) -> Array:
 def _total_by_rows(array: Array, axes: Sequence[int], dtype: DType, read: Reader) -> Array:
     """Adds whole rows into the result, so that memory is read in order."""
     kept = [axis for axis in range(array.ndim) if axis not in axes]
-    sums = Array.allocate([array.shape[axis] for axis in kept], dtypes.FLOAT, zeroed=True)
+    sums = Array.allocate([array.shape[axis] for axis in kept], dtypes.FLOAT, _order_without(array, axes), zeroed=True)
 
     def step(at: Sequence[Value]) -> list[Value]:
         builder().accumulate(read(at), sums.buffer, [at[axis] for axis in kept])
@@ -103,3 +108,22 @@ def _total_by_rows(array: Array, axes: Sequence[int], dtype: DType, read: Reader
 
     fold(array, array.order, [], [], step, scf.parallel)
     return arrays.as_array(sums, dtype)
+
+
+def scan(array: Array, axis: int, combine: Callable[[Value, Value], Value]) -> Array:
+    """The running results of `combine(so_far, element)` along an axis."""
+    emit, read = builder(), array.reader()
+    result, length = Array.allocate(array.shape, array.dtype, array.order), ir_value(array.shape[axis])
+
+    def line(at: list[Value]) -> None:
+        def keep(index: Value, value: Value) -> list[Value]:
+            emit.store(emit.cast(value, result.buffer.memref.element), result.buffer, replaced(at, axis, index))
+            return [value]
+
+        def step(index: Value, so_far: Value) -> list[Value]:
+            return keep(index, convert(combine(so_far, read(replaced(at, axis, index))), array.dtype))
+
+        emit.loop(1, length, step, keep(ZERO, read(at)))
+
+    emit.for_each([ir_value(size) for size in replaced(array.shape, axis, arrays.smaller(array.shape[axis], 1))], line)
+    return result

@@ -13,11 +13,13 @@ from tinyad.frontend import dtypes
 from tinyad.frontend.calls import call, takes_choices
 from tinyad.frontend.containers import settled
 from tinyad.frontend.control import distribute
+from tinyad.frontend.dtypes import DType
 from tinyad.frontend.kinds import Choice
 from tinyad.frontend.registry import implements, method
 from tinyad.frontend.stage import Diverged, builder, fail, refuse
 from tinyad.frontend.values import NEEDS_SOURCE, Array, Size, integer, ir_value, is_integer, number_type
 from tinyad.ir.core import FALSE, ZERO, Value
+from tinyad.ir.definition import OpDef
 from tinyad.ir.ops import arith, scf
 from tinyad.lib import arrays, sequences
 from tinyad.lib.arrays import Shape, as_array
@@ -115,6 +117,13 @@ class Selection:
 
         return (*others[:start], *picked, *others[start:]), position
 
+    def memory_order(self, ndim: int) -> list[int]:
+        """NumPy lays a gather out with the index arrays' axes slowest."""
+        others = [axis for axis in range(self.base.ndim) if axis not in self.indices]
+        picked = range(self.place, self.place + ndim - len(others))
+        in_result = dict(zip(others, (axis for axis in range(ndim) if axis not in picked), strict=True))
+        return [*picked, *(in_result[axis] for axis in self.base.order if axis in in_result)]
+
 
 def _entries(key: Any) -> list[Any]:
     entries = []
@@ -193,30 +202,35 @@ def getitem(container: Any, key: Any) -> Any:
     if not selection.indices:
         return arrays.unwrapped(selection.base) if selection.is_element else selection.base
     (shape, position), read = selection.resolve(), selection.base.reader()
-    gathered = Array.allocate(shape, selection.base.dtype)
+    gathered = Array.allocate(shape, selection.base.dtype, selection.memory_order(len(shape)))
     gathered.fill(lambda at: read(position(at)))
     return gathered
 
 
 def scatter(
-    selection: Selection, value: Any, combine: Callable[[Value, Value, list[Value]], object], dtype: Any = None
+    selection: Selection,
+    value: Any,
+    dtype: DType,
+    combine: Callable[[Value, Value, list[Value]], object],
+    kind: OpDef = scf.for_,
 ) -> None:
-    """Calls `combine(element, buffer, position)` for each selected element in turn, since indices may repeat."""
-    selection.indices = {axis: (arrays.copy(index), n) for axis, (index, n) in selection.indices.items()}
+    """Calls `combine(element, buffer, position)` for each selected element: in turn by default, as indices may repeat."""
+    if selection.base.dtype.kind != "f":  # the stores may land on the indices
+        selection.indices = {axis: (arrays.copy(index), n) for axis, (index, n) in selection.indices.items()}
     (shape, position), emit = selection.resolve(), builder()
-    read = arrays.detached(value, shape, dtype or selection.base.dtype)
+    read = arrays.detached(value, shape, dtype)
     arrays.before_write(selection.base)
 
     def nest(at: list[Value]) -> None:
         if len(at) < len(shape):
-            emit.loop(0, ir_value(shape[len(at)]), lambda index: nest([*at, index]), kind=scf.for_)
+            emit.loop(0, ir_value(shape[len(at)]), lambda index: nest([*at, index]), kind=kind)
         else:
             combine(read(at), selection.base.buffer, position(at))
 
     nest([])
 
 
-def _store(element: Value, buffer: Value, position: list[Value]) -> None:
+def store(element: Value, buffer: Value, position: list[Value]) -> None:
     builder().store(builder().cast(element, buffer.memref.element), buffer, position)
 
 
@@ -237,7 +251,7 @@ def setitem(container: Any, key: Any, value: Any) -> None:
             container, arrays.elementwise(lambda *values: builder().select(*values), chosen, types, container.dtype)
         )
     elif (selection := select(container, key)).indices:
-        scatter(selection, value, _store)
+        scatter(selection, value, container.dtype, store, scf.parallel if _is_mask(key) else scf.for_)
     else:
         if selection.is_element and isinstance(value, Array) and value.ndim:
             fail(ValueError, "setting an array element with a sequence")

@@ -13,7 +13,7 @@ import numpy as np
 
 from tinyad.frontend import dtypes
 from tinyad.frontend.dtypes import DType
-from tinyad.frontend.registry import implements, method
+from tinyad.frontend.registry import implements
 from tinyad.frontend.stage import builder, fail, refuse
 from tinyad.frontend.values import Staged, convert, ir_value, number_type
 from tinyad.ir.core import TRUE, Constant, Value, constant
@@ -307,20 +307,3 @@ def choose(condition: Any, x: Any, y: Any) -> Any:
     x, y = as_operand(x), as_operand(y)
     dtype = common_dtype(x, y)
     return elementwise(select, [condition, x, y], [dtypes.BOOL, dtype, dtype], dtype)
-
-
-@implements(np.where)
-def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
-    from tinyad.lib.indexing import nonzero
-
-    return nonzero(condition) if x is None and y is None else choose(condition, x, y)
-
-
-@implements(np.clip)
-@method("clip")
-def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    result = apply(np.positive, a)
-    for ufunc, bounds in ((np.maximum, (a_min, min)), (np.minimum, (a_max, max))):
-        for bound in bounds:
-            result = result if bound is None else apply(ufunc, result, bound)
-    return deliver(result, out)
