@@ -18,6 +18,7 @@ from tinyad.lowering.annotations import annotate
 from tinyad.lowering.gather import gather_stencils
 from tinyad.lowering.reductions import promote_sums
 from tinyad.lowering.threads import divide_among_threads
+from tinyad.lowering.wavefront import interleave_rows
 from tinyad.passes.buffer_branches import expand_buffer_branches
 from tinyad.passes.carried_buffers import carry_in_place
 from tinyad.passes.contraction import contract_buffers
@@ -59,6 +60,7 @@ PASSES: dict[str, Callable[[Function], object]] = {
     "identities": inline_identities,
     "promote-sums": promote_sums,
     "threads": lambda function: divide_among_threads(function, 2),
+    "wavefront": interleave_rows,
     "gather": gather_stencils,
     "gather-nests": lambda function: gather_stencils(function, whole_nests=True),
     "hoist-allocations": hoist_allocations,
@@ -73,7 +75,7 @@ _CLEAN_UP = (
     "simplify dce mem2reg licm parallel dead-stores fuse contract mem2reg forward-stores simplify sink dce parallel"
 )
 _LOWER = {
-    "cpu": "promote-sums threads gather hoist-allocations simplify licm dce raise annotate",
+    "cpu": "promote-sums threads wavefront gather hoist-allocations simplify licm dce raise annotate",
     "cuda": "promote-sums gather-nests simplify licm dce raise",
 }
 

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tinyad.ir.core import Block, Op, Value
-from tinyad.ir.definition import REGISTRY, Control, OpDef
+from tinyad.ir.definition import REGISTRY, Control, OpDef, accessed
 from tinyad.ir.linear import interval, is_exact, linear
 from tinyad.runtime.cpu.emitter import FUEL, Emitter, Handler
 from tinyad.runtime.cpu.llvm_text import Reg, Variable
-from tinyad.runtime.cpu.loop_shapes import Shape
+from tinyad.runtime.cpu.loop_shapes import Shape, most_trips
 from tinyad.runtime.cpu.tasks import emit_tasks, runs_as_tasks
+from tinyad.runtime.cpu.toolchain import host
 from tinyad.runtime.cpu.values import part_types
 
 _SHORTEST_STRIP = 1024
+_MATH_PER_ACCESS = 10
+_SHORTEST_VECTOR_LOOP = 8
 _ASSUMED_TRIPS = 100
 _MOST_WORK_TO_INTERLEAVE = 24
 
@@ -131,10 +134,17 @@ def _iterate(emitter: Emitter, op: Op, lanes: _Lanes, lower: Reg, upper: Reg) ->
 
 
 def _hints(emitter: Emitter, loop: Op) -> list[str]:
-    """None may set a vector width, or force vector code: LLVM takes either as leave to reorder float arithmetic."""
+    """LLVM takes a vector width as leave to reorder sums, so only an independent loop, whose sums may be, gets one."""
     shape, hints = emitter.unit.shapes.shape[loop], []
     if emitter.access_group and emitter.innermost is loop:
         hints.append(f'!"llvm.loop.parallel_accesses", {emitter.access_group}')
+    if loop.attrs.get("independent") and _is_mostly_math(loop):
+        width = f'!"llvm.loop.vectorize.width", i32 {host().vector_bytes // 8}'
+        return [*hints, width, '!"llvm.loop.unroll.disable"', '!"llvm.loop.interleave.count", i32 1']
+    if shape is Shape.SHORT and loop.attrs.get("independent") and most_trips(loop) >= _SHORTEST_VECTOR_LOOP:
+        # Unrolled first, it would never become vector code.
+        interleave = 2 if most_trips(loop) >= 2 * _SHORTEST_VECTOR_LOOP else 1
+        return [*hints, '!"llvm.loop.unroll.disable"', f'!"llvm.loop.interleave.count", i32 {interleave}']
     if shape is Shape.SHORT:
         return [*hints, '!"llvm.loop.unroll.runtime.disable"']
     # One vector per iteration lets short loops run as vector code. Only a light sum, which waits on itself, needs more.
@@ -142,6 +152,15 @@ def _hints(emitter: Emitter, loop: Op) -> list[str]:
     is_light_sum = bool(loop.results) and emitter.unit.shapes.work[loop] <= _MOST_WORK_TO_INTERLEAVE
     interleave = 1 if shape is Shape.OUTER or not is_light_sum or trips < 32 else 2 if trips < 256 else 4
     return [*hints, '!"llvm.loop.unroll.disable"', f'!"llvm.loop.interleave.count", i32 {interleave}']
+
+
+def _is_mostly_math(loop: Op) -> bool:
+    """Whether vector code pays even though the loop strides through memory, which LLVM alone would not think."""
+    index, ops = loop.body.args[0], loop.body.ops
+    accesses = [op for op in ops if op.kind.buffer_at is not None]
+    strides = any(index in linear(subscript).terms for op in accesses for subscript in accessed(op)[1][:-1])
+    is_straight = all(op.kind.speculatable or op in accesses for op in ops)
+    return strides and is_straight and sum(op.kind.cost for op in ops) >= _MATH_PER_ACCESS * len(accesses)
 
 
 def _iteration(emitter: Emitter, body: Block, lanes: _Lanes, index: Reg) -> None:

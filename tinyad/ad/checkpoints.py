@@ -145,7 +145,7 @@ class Checkpointed:
         return [builder.load(register, [slot]) for register in self.registers]
 
     def state_bytes(self, builder: Builder) -> Value:
-        total = constant(8 + sum(self.initial[k].scalar.dtype.itemsize for k in self.scalars))
+        total: Value = constant(8 + sum(self.initial[k].scalar.dtype.itemsize for k in self.scalars))
         for buffer in self.buffers:
             size = builder.mul(builder.element_count(builder.shape(buffer)), buffer.memref.element.dtype.itemsize)
             total = builder.add(total, size)

@@ -50,9 +50,8 @@ class Tape:
         nest = self._flat_nest(block, alloc.operands if alloc else []) if alloc or not value.is_memref else []
         if not nest:
             self.stacked.update(self._around(block))
-            (stack,) = Builder(self.scope, location, self._first[self.scope]).create(
-                cache.init, [], [CacheType(value.type)]
-            )
+            held = CacheType(value.memref if value.is_memref else value.scalar)
+            (stack,) = Builder(self.scope, location, self._first[self.scope]).create(cache.init, [], [held])
             saver.create(cache.push, [stack, value])
             return mirror.emit(cache.pop, stack)
 

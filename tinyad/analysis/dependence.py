@@ -42,8 +42,8 @@ def subscripts(access: Access) -> tuple[Value, list[Form[Any] | None], list[Form
     return parts.source, forms, [*walkers, *(size - walker - 1 for size, walker in zip(sizes, walkers, strict=True))]
 
 
-def may_meet(first: Access, second: Access, varies: Varies, ahead: Sequence[tuple[Value, Value]] = ()) -> bool:
-    """For accesses to one buffer. Each pair in `ahead` is an index of side 0 that is less than one of side 1."""
+def may_meet(first: Access, second: Access, varies: Varies, ahead: Sequence[tuple[Linear, Linear]] = ()) -> bool:
+    """For accesses to one buffer. Each pair in `ahead` is a form on side 0 that is less than one on side 1."""
     (buffer, own, own_bounds), (other_buffer, other, other_bounds) = subscripts(first), subscripts(second)
     if buffer is not other_buffer or (buffer.is_memref and may_repeat(buffer)):
         return True
@@ -55,7 +55,7 @@ def may_meet(first: Access, second: Access, varies: Varies, ahead: Sequence[tupl
         )
 
     equations = [on(0, a) - on(1, b) for a, b in zip(own, other, strict=False) if a and b]
-    orderings = [on(1, linear(later)) - on(0, linear(earlier)) - 1 for earlier, later in ahead]
+    orderings = [on(1, later) - on(0, earlier) - 1 for earlier, later in ahead]
     if not equations or not may_be_satisfied(orderings, equations):
         return not equations
     system = list(orderings)
@@ -107,7 +107,7 @@ def may_cross_iterations(first: Access, second: Access, loop: Op, aliasing: Alia
         return aliasing.may_alias(*bases)
     if loop.defines(subscripts(first)[0]) or loop.kind.control is not Control.COUNTED:
         return loop.defines(subscripts(first)[0]) or may_meet(first, second, loop.defines)
-    index = loop.body.args[0]
+    index = linear(loop.body.args[0])
     return may_meet(first, second, loop.defines, [(index, index)])
 
 

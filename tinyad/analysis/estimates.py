@@ -50,7 +50,8 @@ class Estimates:
             return float(op.attrs["typical"]) if "typical" in op.attrs else self.typical(op.operands[0])
         if op.kind is memref.dim:
             return self.shape(op.operands[0])[op.attrs["axis"]]
-        return _ARITHMETIC[op.kind](*map(self.typical, op.operands)) if op.kind in _ARITHMETIC else UNKNOWN_COUNT
+        rule = _ARITHMETIC.get(op.kind)
+        return float(rule(*map(self.typical, op.operands))) if rule else UNKNOWN_COUNT
 
     def shape(self, buffer: Value) -> list[float]:
         sizes = stated_shape(buffer) or self._shapes.get(buffer)

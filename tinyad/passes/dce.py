@@ -54,8 +54,8 @@ class _Liveness:
         if op.kind.speculatable:
             return
         for sources, targets in lanes(op):
-            for target in targets:
-                self.follows[target] += [*sources, *targets]
+            for carried in targets:
+                self.follows[carried] += [*sources, *targets]
         if op.kind is memref.assume_shape:
             self.follows[op.operands[0]].append(op)
         elif op.kind is memref.assume_unwritten or (op.kind.control is Control.WHILE and "ends" not in op.attrs):

@@ -104,7 +104,7 @@ class _Fuser:
         first, second = producer.op, consumer.op
         if not consumer.inputs.isdisjoint(first.results) or self.are_ordered_by_errors(producer, consumer):
             return False
-        i, j = first.body.args[0], second.body.args[0]
+        i, j = linear(first.body.args[0]), linear(second.body.args[0])
 
         def varies(value: Value) -> bool:
             return first.defines(value) or second.defines(value)
