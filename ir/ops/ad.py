@@ -13,6 +13,8 @@ from tinyad.ir.ops.scalar import float_op
 from tinyad.ir.ops.scf import require_lanes_agree
 from tinyad.ir.types import CacheType, MemRefType, Type, holds_floats
 
+_MAX_DIRECTIONS = 64
+
 
 def _product(x: Any, y: Any) -> Any:
     product = x * y
@@ -66,6 +68,9 @@ def _request_type(op: Op) -> Sequence[Type]:
     for value in (*inputs, *outputs):
         require(holds_floats(value.type) and not isinstance(value.type, CacheType), "differentiates floats only")
     seeded, derived = (inputs, outputs) if op.kind is forward else (outputs, inputs)
+    directions = op.attrs.get("directions", 1)
+    require(is_position(directions, _MAX_DIRECTIONS + 1) and directions, f"has 1 to {_MAX_DIRECTIONS} directions")
+    seeded, derived = seeded * directions, derived * directions
     seeds, derivatives = op.operands[len(inputs) :], op.results[len(yielded) :]
     require(len(op.operands) == len(inputs) + len(seeded), "takes its inputs, then their seeds")
     require(len(op.results) == len(yielded) + len(derived), "gives what its region yields, then the derivatives")
@@ -93,7 +98,8 @@ def _request(name: str) -> OpDef:
 
 
 # Differentiates the first `outputs` values that the region yields, with respect to the region's arguments. What the
-# region captures is constant, and what it writes outside itself is discarded.
+# region captures is constant, and what it writes outside itself is discarded. With the attribute `directions`, the
+# seeds and the derivatives are each repeated that many times.
 # (*inputs, *input tangents) -> (*yielded, *output tangents)
 forward: OpDef = _request("ad.forward")
 # (*inputs, *output adjoints) -> (*yielded, *input adjoints)
