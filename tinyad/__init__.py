@@ -1,8 +1,24 @@
 """Derivatives of ordinary Python and NumPy code, with its loops, branches and in-place writes, unchanged."""
 
 from tinyad import lib as _lib  # noqa: F401  (fills the registry)
+from tinyad.check import check_grad
 from tinyad.explaining.explanation import explain
+from tinyad.higher import hessian, hvp, jacobian
 from tinyad.ir.errors import UnsupportedError
 from tinyad.transforms import grad, jit, jvp, prange, stop_gradient, value_and_grad, vjp
 
-__all__ = ["UnsupportedError", "explain", "grad", "jit", "jvp", "prange", "stop_gradient", "value_and_grad", "vjp"]
+__all__ = [
+    "UnsupportedError",
+    "check_grad",
+    "explain",
+    "grad",
+    "hessian",
+    "hvp",
+    "jacobian",
+    "jit",
+    "jvp",
+    "prange",
+    "stop_gradient",
+    "value_and_grad",
+    "vjp",
+]
