@@ -1,0 +1,29 @@
+"""Compares every entry of the library's registry with NumPy, by the rows in `rows_*.py`; see `harness.py`.
+
+The rows run on the reference interpreter. With TINYAD_TEST_NATIVE=1 they run as native code instead.
+"""
+
+import importlib
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.lib import harness
+from tests.lib.inputs import SIZES
+from tinyad import options
+from tinyad.runtime.interpreter import interpret
+
+TABLES = {
+    path.stem.removeprefix("rows_"): [*map(harness.as_row, importlib.import_module(f"tests.lib.{path.stem}").ROWS)]
+    for path in sorted(Path(__file__).parent.glob("rows_*.py"))
+}
+ROWS = [pytest.param(row, id=f"{table}: {row.code}") for table, rows in TABLES.items() for row in rows]
+BACKEND = None if os.environ.get("TINYAD_TEST_NATIVE") else interpret
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("row", ROWS)
+def test_row(row, size):
+    with options.using(backend=BACKEND):
+        harness.check(row, *SIZES[size])
