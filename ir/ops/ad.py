@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinyad.ir.core import Op, Value
-from tinyad.ir.definition import Control, Derivative, Family, OpDef, Place, is_position, pure, require
+from tinyad.ir.definition import Control, Derivative, Effect, Effects, Family, OpDef, Place, is_position, require
 from tinyad.ir.ops.scalar import float_op
 from tinyad.ir.ops.scf import require_lanes_agree
 from tinyad.ir.types import CacheType, MemRefType, Type, holds_floats
@@ -85,11 +85,15 @@ def _request_families(op: Op) -> list[Family]:
     ]
 
 
+def _reads_seeds(op: Op) -> Effects:
+    return [(Effect.READ, seed) for seed in op.operands[len(op.body.args) :] if seed.is_memref]
+
+
 def _request(name: str) -> OpDef:
     return OpDef(
         name=name,
         type_rule=_request_type,
-        effects=pure,
+        effects=_reads_seeds,
         derivative=Derivative.STRUCTURAL,
         parameters=("outputs",),
         control=Control.DERIVATIVE,
