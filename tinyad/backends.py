@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tinyad import pipeline
+from tinyad.frontend.array_inputs import is_on_gpu
 from tinyad.ir.core import Function
 from tinyad.ir.printer import named_objects, print_function
 from tinyad.options import Executable, Options
@@ -36,13 +37,29 @@ def _compiler_version() -> str:
 
 def build(function: Function, inputs: Sequence[Any], careful: bool, options: Options) -> Executable:
     from tinyad.runtime import cpu
-    from tinyad.runtime.cpu import disk_cache
 
-    settings = pipeline.Settings(careful, options.disabled, options.verify, options.target or "cpu", cpu.thread_count())
+    is_for_gpu = any(map(is_on_gpu, inputs))
+    target = options.target or ("cuda" if is_for_gpu else "cpu")
+    settings = pipeline.Settings(careful, options.disabled, options.verify, target, cpu.thread_count())
     if options.backend:
         return options.backend(pipeline.run(function, settings))
-    key = f"{_compiler_version()} {fingerprint(function)} {careful} {sorted(options.disabled)} {settings.threads}"
-    code = None if options.verify else disk_cache.load(key)
+    return load_on_gpu(pipeline.run(function, settings)) if is_for_gpu else _build_for_cpu(function, settings)
+
+
+def load_on_gpu(lowered: Function) -> Executable:
+    """CuPy keeps the compiled kernels on disk."""
+    from tinyad.runtime.cuda import executable
+
+    return executable.Executable(lowered, pipeline.written_arguments(lowered))
+
+
+def _build_for_cpu(function: Function, settings: pipeline.Settings) -> Executable:
+    from tinyad.runtime import cpu
+    from tinyad.runtime.cpu import disk_cache
+
+    switches = f"{settings.careful} {sorted(settings.disabled)} {settings.target} {settings.threads}"
+    key = f"{_compiler_version()} {fingerprint(function)} {switches}"
+    code = None if settings.verify else disk_cache.load(key)
     if code is None:
         code = cpu.generate(pipeline.run(function, settings))
         disk_cache.store(key, code)

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from tinyad import backends, options, pipeline
-from tinyad.frontend.array_inputs import write_back
+from tinyad.frontend.array_inputs import is_on_gpu, write_back
 from tinyad.frontend.calls import call
 from tinyad.frontend.functions import Transformed
 from tinyad.frontend.program import Program, stage_call
@@ -60,7 +60,7 @@ def compiling() -> Iterator[None]:
 
 def array_module(values: Sequence[Any]) -> ModuleType:
     """CuPy if any of the values is on a device, else NumPy."""
-    return sys.modules["cupy"] if any(hasattr(value, "__cuda_array_interface__") for value in values) else np
+    return sys.modules["cupy"] if any(map(is_on_gpu, values)) else np
 
 
 def _share_memory(first: Any, second: Any) -> bool:
@@ -140,7 +140,7 @@ class _Known:
 
     variants: list[Variant] = field(default_factory=list)
     decisions: Decisions = field(default_factory=Decisions)
-    traced: dict[str, Variant] = field(default_factory=dict)  # by their IR
+    traced: dict[Hashable, Variant] = field(default_factory=dict)  # by their IR and their device
 
 
 _known: OrderedDict[Hashable, _Known] = OrderedDict()
@@ -217,7 +217,7 @@ class Compiled(Transformed):
         if inputs is None:
             raise UnsupportedError("something that the function reads changed while it was being compiled")
         if program.is_traced:
-            earlier = known.traced.setdefault(backends.fingerprint(program.function), variant)
+            earlier = known.traced.setdefault((backends.fingerprint(program.function), array_module(inputs)), variant)
             variant._code = earlier._code
             if len(known.traced) > MAX_VARIANTS:
                 del known.traced[next(iter(known.traced))]

@@ -16,6 +16,7 @@ from tinyad.ir.verifier import verify
 from tinyad.lowering.allocations import hoist_allocations
 from tinyad.lowering.annotations import annotate
 from tinyad.lowering.gather import gather_stencils
+from tinyad.lowering.gpu import expand_buffer_ops, mark_kernels
 from tinyad.lowering.reductions import promote_sums
 from tinyad.lowering.threads import divide_among_threads
 from tinyad.lowering.wavefront import interleave_rows
@@ -65,8 +66,11 @@ PASSES: dict[str, Callable[[Function], object]] = {
     "gather-nests": lambda function: gather_stencils(function, whole_nests=True),
     "hoist-allocations": hoist_allocations,
     "annotate": annotate,
+    "expand-buffer-ops": expand_buffer_ops,
+    "mark-kernels": mark_kernels,
 }
-OPTIONAL = frozenset(PASSES.keys() - {"isolate", "simplify", "differentiate"} | {"min-cut", "flat-tapes", "deferral"})
+_REQUIRED = {"isolate", "simplify", "differentiate", "expand-buffer-ops", "mark-kernels"}
+OPTIONAL = frozenset(PASSES.keys() - _REQUIRED | {"min-cut", "flat-tapes", "deferral"})
 STAGES = ("staged", "optimized", "differentiated", "lowered")
 
 _PREPARE = "simplify dce speculate licm buffer-branches carry-in-place simplify dce mem2reg forward-stores simplify dce"
@@ -76,7 +80,7 @@ _CLEAN_UP = (
 )
 _LOWER = {
     "cpu": "promote-sums threads wavefront gather hoist-allocations simplify licm dce raise annotate",
-    "cuda": "promote-sums gather-nests simplify licm dce raise",
+    "cuda": "expand-buffer-ops promote-sums gather-nests simplify licm dce raise mark-kernels",
 }
 
 

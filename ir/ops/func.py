@@ -31,6 +31,7 @@ class Routine:
     reverse: DerivativeRule | None = None
     visible: bool = False  # running it twice, or not at all, would be noticed
     key: str = ""  # if given, routines with one key behave alike, in any process
+    on_device: bool = False  # `run` takes CuPy arrays. Otherwise a GPU's arrays are brought to the host for it
 
 
 def call_parts(op: Op) -> tuple[list[Value], list[Value]]:

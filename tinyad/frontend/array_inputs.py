@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinyad.frontend.guards import Origin
 from tinyad.frontend.kinds import Refused
+from tinyad.frontend.stage import refuse
 from tinyad.frontend.values import Array, Size, integer, ir_value
 from tinyad.ir.builder import static_shape
 from tinyad.ir.linear import MAX_EXTENT
@@ -23,6 +25,19 @@ STATIC_INNER_EXTENT = 16
 
 _LARGE = (1 << 31) - 1
 _C, _ALIGNED, _WRITEABLE = 0x1, 0x100, 0x400
+
+
+def is_on_gpu(value: Any) -> bool:
+    """Whether it is a CuPy array. Asking does not import CuPy."""
+    return type(value) is getattr(sys.modules.get("cupy"), "ndarray", None)
+
+
+def _is_passed_by_caller(origin: Origin) -> bool:
+    """Unlike `is_argument`, this leaves out what the function holds, such as the fields of a method's object."""
+    path = origin.path
+    while isinstance(path, tuple):
+        path = path[0]
+    return origin.is_argument and path in ("args", "kwargs")
 
 
 def _is_native(array: Any) -> bool:
@@ -69,6 +84,19 @@ class ArrayInputs:
         self.inputs = inputs
         self.given: dict[int, Origin] = {}  # by the id of each staged array
         self._extents: dict[int, tuple[Origin, Size]] = {}
+        self._has_gpu_array = self._has_numpy_argument = False
+
+    def note_device(self, origin: Origin) -> None:
+        """One CuPy array takes the call to the GPU. Captured NumPy arrays then follow it, but arguments do not."""
+        if is_on_gpu(origin.value):
+            self._has_gpu_array = True
+        elif origin.value.ndim and _is_passed_by_caller(origin):
+            self._has_numpy_argument = True
+        if self._has_gpu_array and self._has_numpy_argument:
+            refuse(
+                "this call mixes CuPy arrays with an argument that is a NumPy array",
+                "Move the argument to the GPU with cupy.asarray, or the others to the host with cupy.asnumpy.",
+            )
 
     def array(self, origin: Origin) -> Any:
         inputs, guards, given = self.inputs, self.inputs.guards, origin.value

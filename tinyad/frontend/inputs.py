@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from tinyad.frontend import dtypes, kinds, registry
-from tinyad.frontend.array_inputs import ArrayInputs
+from tinyad.frontend.array_inputs import ArrayInputs, is_on_gpu
 from tinyad.frontend.containers import Dict, Instance, List
 from tinyad.frontend.functions import Closure, Environment, Partial, Transformed
 from tinyad.frontend.guards import Guards, Origin
@@ -146,7 +146,8 @@ class Inputs:
         if isinstance(value, _BY_EQUALITY):
             guards.require(origin, "{0} == {1}", value)
             return value
-        if type(value) in (np.ndarray, np.memmap):
+        if type(value) in (np.ndarray, np.memmap) or is_on_gpu(value):
+            self.arrays.note_device(origin)
             return self.arrays.array(origin)
         if isinstance(value, tuple) or type(value) is list:
             return self._sequence(origin, value)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tinyad.frontend.array_inputs import is_on_gpu
 from tinyad.frontend.containers import NODES, split
 from tinyad.frontend.control import run_guarded, usable
 from tinyad.frontend.guards import Matcher, Origin
@@ -67,10 +68,10 @@ def _exporter(value: Any, results: list[Value]) -> Exporter:
     if isinstance(usable(value), Scalar):
         results.append(value.value)
         convert = {"f": float, "i": int, "b": bool}[value.dtype.kind] if value.weak else value.dtype.type
-        # A result on a device stays there, as a 0-d array.
-        return lambda values: (
-            values[position] if hasattr(values[position], "__cuda_array_interface__") else convert(values[position])
-        )
+        if value.weak:
+            return lambda values: convert(values[position])
+        # What NumPy gives as a scalar of its own, CuPy gives as a 0-d array.
+        return lambda values: values[position] if is_on_gpu(values[position]) else convert(values[position])
     if isinstance(value, Array):
         results.append(value.buffer)
         return lambda values: values[position]

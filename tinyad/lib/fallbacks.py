@@ -39,12 +39,9 @@ _ENDLESS = {"count", "cycle", "repeat"}
 
 
 def _by_name(function: Any) -> Callable[..., Any] | None:
-    """Finds SciPy's functions without importing SciPy, and takes CuPy's for NumPy's."""
+    """Finds SciPy's functions without importing SciPy."""
     package, name = registry.package_of(function), getattr(function, "__name__", "")
     modules = str(getattr(function, "__module__", "")).split(".")
-    if package == "cupy":
-        home = next((getattr(np, part) for part in ("linalg", "fft") if part in modules), np)
-        return None if "random" in modules else registry.FUNCTIONS.get(getattr(home, name, None))
     if isinstance(function, np.ufunc):
         return registry.FUNCTIONS.get(f"scipy.special.{name}")
     return registry.FUNCTIONS.get(f"scipy.{modules[1]}.{name}") if package == "scipy" and modules[1:] else None

@@ -1,0 +1,241 @@
+"""Follows a plan for one call. It waits for the device only to read a number that decides what it does next."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinyad.ir import folding
+from tinyad.ir.core import Block, Constant, Op, Value
+from tinyad.ir.definition import OpDef
+from tinyad.ir.ops import affine, cache, cf, func, linalg, memref, scf
+from tinyad.ir.ops.scalar import wrap
+from tinyad.ir.types import ScalarType
+from tinyad.runtime.cuda.codegen import Module
+from tinyad.runtime.cuda.device import Buffer, Device, dense_strides
+from tinyad.runtime.cuda.launches import WORD, Launcher, Room, Settings
+from tinyad.runtime.cuda.plan import Kernel
+from tinyad.runtime.cuda.signature import Role
+from tinyad.runtime.routines import run_routine
+
+_CELLS_AT_ONCE = 512
+
+
+class KernelFailure(Exception):
+    """A check in a kernel failed."""
+
+    def __init__(self, site: Op, details: np.ndarray[Any, Any]) -> None:
+        self.site, self.details = site, details
+
+
+class Cell:
+    """A scalar on the device. It is written once, by the kernel that computes it."""
+
+    __slots__ = ("buffer", "number")
+
+    def __init__(self, buffer: Buffer) -> None:
+        self.buffer = buffer
+        self.number: Any = None  # once the host has read it
+
+
+def _number(given: Any, type: ScalarType) -> Any:
+    """In the form that `folding.evaluate` takes."""
+    return type.dtype.type(given) if type.is_float else bool(given) if type.dtype == bool else int(given)
+
+
+class _Values(dict[Value, Any]):
+    def __missing__(self, value: Value) -> Any:
+        assert isinstance(value, Constant), f"{value} is used before it is defined"
+        return self.setdefault(value, _number(value.value, value.scalar))
+
+
+class Call:
+    """Scalars are numbers or cells, and caches are lists."""
+
+    def __init__(
+        self,
+        module: Module,
+        launchers: dict[Kernel, tuple[Launcher, Callable[..., None]]],
+        device: Device,
+        rooms: dict[Kernel, Room],
+        max_iterations: int,
+    ) -> None:
+        self.module, self.launchers, self.device = module, launchers, device
+        self.rooms, self.max_iterations = rooms, max_iterations
+        self.values = _Values()
+        self.was_seen = False  # something has happened that a second attempt would repeat
+        self._is_unchecked = False
+        self._cells_used = max((len(site.operands) + 1 for site in module.sites), default=1)
+        self._cells = device.allocate((self._cells_used + _CELLS_AT_ONCE,), WORD, zeroed=True)
+        self._status = self._cells._replace(shape=(self._cells_used,))
+
+    def results(self, arguments: Sequence[Any]) -> list[Any]:
+        body = self.module.plan.function.body
+        given = [a if arg.is_memref else _number(a, arg.scalar) for arg, a in zip(body.args, arguments, strict=True)]
+        try:
+            with np.errstate(all="ignore"):
+                results = self.run(body, given)
+        except Exception:
+            self.check_status()  # a kernel's failure came first
+            raise
+        finally:
+            self.values.clear()
+        self.check_status()
+        return [self._export(value, result) for value, result in zip(body.results, results, strict=True)]
+
+    def _export(self, value: Value, result: Any) -> Any:
+        if value.is_memref or isinstance(result, Cell):
+            return self.device.array(result if value.is_memref else result.buffer)
+        is_usually_there = value in self.module.plan.on_device  # the type must not depend on the path taken
+        return self.device.cupy.asarray(result, value.scalar.dtype) if is_usually_there else result
+
+    def run(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
+        values = self.values
+        values.update(zip(block.args, arguments, strict=True))
+        for action, last_uses in self.module.plan.steps[block]:
+            if isinstance(action, Kernel):
+                self.launch(action)
+            elif handler := _HANDLERS.get(action.kind):
+                outcome = handler(self, action, *[values[value] for value in action.operands])
+                values.update(zip(action.results, outcome or (), strict=True))
+                del outcome
+            else:
+                values[action.results[0]] = folding.evaluate(action, [values[value] for value in action.operands])
+            for value in last_uses:
+                values.pop(value, None)
+        return [values[value] for value in block.results]
+
+    # The device
+
+    def launch(self, kernel: Kernel) -> None:
+        values, (launcher, function) = self.values, self.launchers[kernel]
+        room = self.rooms[kernel]
+        launch = launcher.choose(self.device, lambda value: self.read(values[value]), room)
+        scratch = {value: self.device.allocate((words,), WORD) for value, words in launch.scratch_words.items()}
+        heap = scratch[None].pointer if None in scratch else 0
+        settings = Settings(launch.team_size, launch.team_count, *room, heap, self._status.pointer, self.max_iterations)
+        for output in launcher.code.outputs:
+            values[output] = self._new_cell(output.scalar)
+
+        arguments: list[int | float] = []
+        for _, name, role, value, axis in launcher.code.parameters:
+            if value is None:
+                arguments.append(getattr(settings, name))
+            elif role is Role.SCRATCH:
+                arguments.append(scratch[value].pointer)
+            else:
+                arguments.append(_PACKERS[role](values[value], axis))
+        blocks, threads = launch.grid() if kernel.is_parallel else (1, 1)
+        function((blocks,), (threads,), tuple(arguments))
+        self._is_unchecked = bool(self.module.sites)
+
+    def _new_cell(self, type: ScalarType) -> Cell:
+        """It holds zero, so that a kernel can sum into it."""
+        if self._cells_used == self._cells.shape[0]:
+            self._cells, self._cells_used = self.device.allocate((_CELLS_AT_ONCE,), WORD, zeroed=True), 0
+        pointer = self._cells.pointer + self._cells_used * WORD.itemsize
+        self._cells_used += 1
+        return Cell(Buffer(self._cells.owner, pointer, (), (), type.dtype))
+
+    def read(self, scalar: Any) -> Any:
+        """An integer or a condition, on the host."""
+        if not isinstance(scalar, Cell):
+            return scalar
+        if scalar.number is None:
+            self.check_status()
+            scalar.number = self.device.download(scalar.buffer).item()
+        return scalar.number
+
+    def check_status(self) -> None:
+        if self._is_unchecked:
+            self._is_unchecked = False
+            status = self.device.download(self._status)
+            if status[0]:
+                raise KernelFailure(self.module.sites[status[0] - 1], status[1:]) from None
+
+    def call(self, op: Op, *buffers: Buffer) -> None:
+        if op.attrs["callee"].run:
+            self.check_status()  # the routine must not see what skipped kernels left behind
+        self.was_seen |= op.attrs["callee"].visible
+        device, count = self.device, op.attrs["inputs"]
+        if op.attrs["callee"].on_device or op.attrs["callee"].run is None:
+            run_routine(op, device.cupy, [device.array(buffer) for buffer in buffers])
+            return
+        outputs = [np.empty(buffer.shape, buffer.dtype) for buffer in buffers[count:]]
+        run_routine(op, np, [*map(device.download, buffers[:count]), *outputs])
+        for buffer, output in zip(buffers[count:], outputs, strict=True):
+            device.array(buffer)[...] = device.cupy.asarray(output)
+
+    # Buffers
+
+    def alloc(self, op: Op, *sizes: Any) -> Sequence[Any]:
+        shape = tuple(map(self.read, sizes))
+        return [self.device.allocate(shape, op.result.memref.element.dtype, bool(op.attrs.get("zeroed")))]
+
+    def view(self, op: Op, source: Buffer, *operands: Any) -> Sequence[Any]:
+        """A view may be made ahead of the check that guards its use, so its numbers may be wild."""
+        numbers, first, rank = list(map(self.read, operands)), len(source.shape), op.result.memref.rank
+        shape, strides = tuple([max(size, 0) for size in numbers[first : first + rank]]), [0] * rank
+        for (v, a), step in zip(op.attrs["axes"], numbers[first + rank :], strict=True):
+            strides[v] += step * source.strides[a] if shape[v] > 1 else source.strides[a]
+        offset = sum([number * stride for number, stride in zip(numbers[:first], source.strides, strict=True)])
+        pointer = wrap(source.pointer + offset * source.dtype.itemsize)
+        return [Buffer(source.owner, pointer, shape, tuple(map(wrap, strides)), source.dtype)]
+
+    def reshape(self, op: Op, source: Buffer, *sizes: Any) -> Sequence[Any]:
+        shape = tuple([max(self.read(size), 0) for size in sizes])
+        if math.prod(shape) != math.prod(source.shape):  # ahead of its check, like a view
+            shape = (0,) * len(shape)
+        return [source._replace(shape=shape, strides=dense_strides(shape))]
+
+    # Control flow
+
+    def check(self, op: Op, condition: bool, *details: Any) -> None:
+        if not condition:
+            raise cf.failure(op, details)
+
+    def counted_loop(self, op: Op, lower: Any, upper: Any, step: int, *carried: Any) -> Sequence[Any]:
+        state = list(carried)
+        for index in range(self.read(lower), self.read(upper), step):
+            state = self.run(op.body, [index, *state])
+        return state
+
+    def while_loop(self, op: Op, *carried: Any) -> Sequence[Any]:
+        before, after = op.regions
+        go_on, *state = self.run(before, carried)
+        while self.read(go_on):
+            go_on, *state = self.run(before, self.run(after, state))
+        return state
+
+
+_PACKERS: dict[Role, Callable[[Any, int], int | float]] = {
+    Role.INTEGER: lambda scalar, _: 0 if isinstance(scalar, Cell) else int(scalar),
+    Role.FLOAT: lambda scalar, _: 0.0 if isinstance(scalar, Cell) else float(scalar),
+    Role.CELL: lambda scalar, _: scalar.buffer.pointer if isinstance(scalar, Cell) else 0,
+    Role.POINTER: lambda buffer, _: buffer.pointer,
+    Role.SIZE: lambda buffer, axis: buffer.shape[axis],
+    Role.STRIDE: lambda buffer, axis: buffer.strides[axis],
+}
+
+_HANDLERS: dict[OpDef, Callable[..., Sequence[Any] | None]] = {
+    memref.alloc: Call.alloc,
+    memref.view: Call.view,
+    memref.reshape: Call.reshape,
+    memref.reinterpret: lambda call, op, source: [source._replace(dtype=op.result.memref.element.dtype)],
+    memref.dim: lambda call, op, buffer: [buffer.shape[op.attrs["axis"]]],
+    scf.for_: Call.counted_loop,
+    scf.parallel: Call.counted_loop,
+    scf.while_: Call.while_loop,
+    scf.if_: lambda call, op, condition: call.run(op.regions[0 if call.read(condition) else 1], ()),
+    cf.assert_: Call.check,
+    cache.init: lambda call, op: [[]],
+    cache.push: lambda call, op, stack, value: stack.append(value),
+    cache.pop: lambda call, op, stack: [stack.pop()],
+    cache.at: lambda call, op, stack, position: [stack[call.read(position)]],
+    linalg.matmul: lambda call, op, *matrices: call.device.add_product(*matrices),
+    func.call: Call.call,
+}
+_HANDLERS |= {raised: _HANDLERS[plain] for raised, plain in affine.LOWERED.items() if plain in _HANDLERS}

@@ -1,0 +1,176 @@
+"""Divides a function between the host and kernels.
+
+A parallel nest becomes a kernel of many threads. Loops and branches around such nests run on the host, as do
+allocations, views, routines and arithmetic on numbers that the host has. Whatever else touches the device's data is
+gathered into kernels of one thread, so that a number computed there stays there until the host must act on it.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tinyad.ir.core import Block, Function, Op, Value, captured, used_values, walk
+from tinyad.ir.definition import Effect, lanes
+from tinyad.ir.ops import cache, func, linalg, memref
+from tinyad.ir.types import CacheType, ScalarType
+from tinyad.runtime.cuda.nests import is_wide, wide_loops
+
+PROMISES = (memref.assume_shape, memref.assume_unwritten)
+_LIBRARY_CALLS = (func.call, linalg.matmul)
+
+
+@dataclass(eq=False)
+class Kernel:
+    """One parallel loop, or any ops that one thread runs in order."""
+
+    ops: list[Op]
+    is_parallel: bool
+
+    @functools.cached_property
+    def inputs(self) -> list[Value]:
+        inside = [op for op in walk(self.ops) if op.kind not in PROMISES]
+        used = dict.fromkeys(value for op in inside for value in used_values(op) if value.owner is not None)
+        own = {*inside, *(region for op in inside for region in op.regions)}
+        return [value for value in used if value.owner not in own]
+
+    @property
+    def results(self) -> list[Value]:
+        return [result for op in self.ops for result in op.results]
+
+
+class Step(NamedTuple):
+    action: Op | Kernel
+    last_uses: list[Value]  # let go afterwards, which returns their memory to the pool
+
+
+class Plan:
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.on_device: set[Value] = set()  # the scalars that the host may hold only a reference to
+        self._actions: dict[Block, list[Op | Kernel]] = {}
+        self._host_caches: set[Value] = set()
+        self._settle()
+        self.kernels = [action for action in self._in_order(function.body) if isinstance(action, Kernel)]
+        self.steps = {block: _with_last_uses(block, actions) for block, actions in self._actions.items()}
+        self._used = {value for actions in self._actions.values() for action in actions for value in _inputs(action)}
+        self._used.update(value for block in self._actions for value in block.results)
+
+    def outputs(self, kernel: Kernel) -> list[Value]:
+        return [result for result in kernel.results if result in self._used]
+
+    def _in_order(self, block: Block) -> list[Op | Kernel]:
+        found = []
+        for action in self._actions[block]:
+            found.append(action)
+            for region in action.regions if isinstance(action, Op) else ():
+                found += self._in_order(region)
+        return found
+
+    def _settle(self) -> None:
+        """A cache of numbers lives in a kernel if that kernel alone uses it. Otherwise it is a list on the host."""
+        while True:
+            known = len(self.on_device)
+            self._actions.clear()
+            self._divide(self.function.body)
+            if len(self.on_device) > known:
+                continue
+            homes = {init: self._home(init) for block in self._actions for init in block.ops if self._is_unplaced(init)}
+            if all(homes.values()):
+                break
+            self._host_caches.update(init.result for init, home in homes.items() if home is None)
+            self.on_device.clear()
+        for init, home in homes.items():
+            assert home
+            home.ops.insert(0, init)
+            del home.inputs
+
+    def _is_unplaced(self, op: Op) -> bool:
+        return op.kind is cache.init and not self._is_host_cache(op.result)
+
+    def _home(self, init: Op) -> Kernel | None:
+        assert init.block
+        users = [action for action in self._actions[init.block] if init.result in _inputs(action)]
+        return users[0] if len(users) == 1 and isinstance(users[0], Kernel) and not users[0].is_parallel else None
+
+    def _is_host_cache(self, value: Value) -> bool:
+        held = value.type
+        return isinstance(held, CacheType) and (value in self._host_caches or not isinstance(held.element, ScalarType))
+
+    def _divide(self, block: Block) -> None:
+        actions = self._actions[block] = []
+        waiting: list[Op] = []  # for the next kernel of one thread
+
+        def flush() -> None:
+            if waiting:
+                actions.append(Kernel(waiting.copy(), is_parallel=False))
+                waiting.clear()
+
+        for op in block.ops:
+            if op.kind in PROMISES or self._is_unplaced(op):
+                continue
+            if self._is_for_host(op):
+                if _must_keep_its_place(op) or not self.on_device.isdisjoint(op.operands):
+                    flush()
+                actions.append(op)
+                self._follow_on_host(op)
+                continue
+            self.on_device.update(result for result in op.results if isinstance(result.type, ScalarType))
+            if is_wide(op) or (op.kind.parallel and any(inner.kind.is_loop for inner in op.body.walk())):
+                flush()
+                actions.append(Kernel([op], is_parallel=True))
+            else:
+                waiting.append(op)
+        flush()
+
+    def _is_for_host(self, op: Op) -> bool:
+        used = _inputs(op)
+        inside = op.walk()
+        if any(map(self._is_host_cache, used)) or any(inner.kind in _LIBRARY_CALLS for inner in inside):
+            return True
+        if not all(isinstance(result.type, ScalarType) for result in op.results):
+            return True
+        if not is_wide(op) and any(wide_loops([op])):
+            return True
+        needs_device = any(inner.kind.is_loop or _touches_memory(inner) for inner in inside)
+        return not needs_device and self.on_device.isdisjoint(used)
+
+    def _follow_on_host(self, op: Op) -> None:
+        for region in op.regions:
+            self._divide(region)
+        flows = lanes(op)
+        if op.kind is cache.push:
+            flows = [(op.operands[1:], op.operands[:1])]
+        elif op.kind is cache.pop:
+            flows = [(op.operands, op.results)]
+        for sources, targets in flows:
+            if not self.on_device.isdisjoint(sources):
+                self.on_device.update(targets)
+
+
+def _touches_memory(op: Op) -> bool:
+    return any(target is not None for _, target in op.kind.effects(op))
+
+
+def _must_keep_its_place(op: Op) -> bool:
+    """Whether an op on the host may not overtake the kernel that is being gathered."""
+    may_fail = any(Effect.FAIL in effect for effect, _ in op.kind.effects(op))
+    return may_fail or bool(op.regions) or op.kind in _LIBRARY_CALLS
+
+
+def _inputs(action: Op | Kernel) -> list[Value]:
+    if isinstance(action, Kernel):
+        return action.inputs
+    return [*action.operands, *captured(action)] if action.regions else action.operands
+
+
+def _with_last_uses(block: Block, actions: list[Op | Kernel]) -> list[Step]:
+    steps = [Step(action, []) for action in actions]
+    last: dict[Value, Step] = {}
+    for step in steps:
+        last.update(dict.fromkeys([*_inputs(step.action), *step.action.results], step))
+    for value, step in last.items():
+        if value.block is block and value not in block.results and not isinstance(value.type, ScalarType):
+            step.last_uses.append(value)
+    return steps

@@ -1,0 +1,55 @@
+"""The emulated device's memory. Fresh blocks are poisoned, and a kernel may use only those that it is pointed to."""
+
+import bisect
+import weakref
+
+import numpy as np
+
+CAPACITY = 1 << 30
+_POISON = 0xFF  # NaN as a float, and -1 as an integer
+_GAP = 256
+
+_starts = []
+_ends = {}
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class Memory:
+    def __init__(self, size):
+        if size > CAPACITY:
+            raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
+        self.bytes = np.full(size + _GAP, _POISON, np.uint8)[:size]
+        self.ptr = self.bytes.ctypes.data if size else 0
+        if size:
+            bisect.insort(_starts, self.ptr)
+            _ends[self.ptr] = self.ptr + size
+            weakref.finalize(self, _release, self.ptr)
+
+
+def _release(start):
+    _starts.remove(start)
+    del _ends[start]
+
+
+class MemoryPointer:
+    def __init__(self, mem, offset):
+        assert mem.ptr or not offset
+        self.mem, self.ptr = mem, mem.ptr + offset
+
+    def __add__(self, offset):
+        assert type(offset) is int
+        return MemoryPointer(self.mem, self.ptr - self.mem.ptr + offset)
+
+
+def block_at(address):
+    """The start and end of the live block that holds the address, or None."""
+    position = bisect.bisect(_starts, address)
+    start = _starts[position - 1] if position else None
+    return (start, _ends[start]) if start and address < _ends[start] else None
+
+
+def bytes_in_use():
+    return sum(end - start for start, end in _ends.items())

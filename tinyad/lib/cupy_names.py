@@ -1,0 +1,70 @@
+"""Takes CuPy's functions for NumPy's and SciPy's of the same name. CuPy is never imported here."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from tinyad.frontend import registry
+from tinyad.frontend.calls import call
+
+
+def _array_module(*arrays: Any) -> ModuleType:
+    return np
+
+
+_NAMESPACES = {
+    "cupy": "numpy",
+    "cupy.linalg": "numpy.linalg",
+    "cupy.fft": "numpy.fft",
+    "cupyx.scipy.fft": "scipy.fft",
+    "cupyx.scipy.linalg": "scipy.linalg",
+    "cupyx.scipy.special": "scipy.special",
+}
+_WITHOUT_NAMESAKE: dict[tuple[str, str], Any] = {
+    ("cupy", "get_array_module"): registry.implements(_array_module)(_array_module),
+    ("cupyx", "scatter_add"): np.add.at,
+}
+
+
+@functools.cache
+def _names(namespace: ModuleType) -> dict[int, str]:
+    """By identity, since a function's own name may be another: `cupy.divide` calls itself `cupy_true_divide`."""
+    return {id(thing): name for name, thing in vars(namespace).items() if not name.startswith("_")}
+
+
+def _twin(thing: Any) -> Any:
+    """None if there is none."""
+    if registry.package_of(thing) not in ("cupy", "cupyx"):
+        return None
+    for (home, name), twin in _WITHOUT_NAMESAKE.items():
+        if getattr(sys.modules.get(home), name, None) is thing:
+            return twin
+    for home, other in _NAMESPACES.items():
+        if home in sys.modules and (found := _names(sys.modules[home]).get(id(thing))):
+            return getattr(importlib.import_module(other), found, None)
+    return None
+
+
+def _attribute(owner: Any, name: str) -> Any:
+    """So that `cupy.ndarray`, `cupy.r_` and `cupy.add.at` are NumPy's as well."""
+    if isinstance(owner, ModuleType) and owner.__name__ in _NAMESPACES:
+        other = importlib.import_module(_NAMESPACES[owner.__name__])
+        return getattr(other, name, NotImplemented) if hasattr(owner, name) else NotImplemented
+    twin = _twin(owner) if type(owner).__name__ == "ufunc" else None
+    return getattr(twin, name, NotImplemented) if twin else NotImplemented
+
+
+def _calling_the_twin(function: Any) -> Callable[..., Any] | None:
+    twin = _twin(function)
+    return twin and functools.partial(call, twin)
+
+
+registry.OBJECT_ATTRIBUTES.append(_attribute)
+registry.FALLBACKS.insert(0, _calling_the_twin)
