@@ -20,7 +20,7 @@ from tinyad.frontend.kinds import Number
 from tinyad.frontend.lists import RunTimeList
 from tinyad.frontend.stage import builder, refuse
 from tinyad.frontend.values import Array, Size, integer, ir_value, number_type
-from tinyad.ir.core import Op, Value, captured, clone_block, substitute
+from tinyad.ir.core import Op, Value, captured, clone_block
 from tinyad.ir.definition import OpDef
 from tinyad.ir.ops import ad, func, memref
 from tinyad.lib import arrays
@@ -114,17 +114,29 @@ def _prints(op: Op) -> bool:
     return op.kind is func.call and not func.call_parts(op)[1]
 
 
+def _dependents(template: Op, values: Sequence[Value]) -> set[Op]:
+    """The ops after the template that use the values, directly or not."""
+    ops, tainted, found = builder().ops, set(values), set()
+    for op in ops[ops.index(template) + 1 :]:
+        if not tainted.isdisjoint([*op.operands, *captured(op)]):
+            found.add(op)
+            tainted.update(op.results)
+    return found
+
+
 def _retire(template: Op, was_copied: bool) -> None:
     """Removes the template, or leaves it as a plain run if it prints or the result's shape is found by running it."""
-    ops, dependents = builder().ops, {template}
-    for op in ops[ops.index(template) :]:
-        if any(value.op in dependents for value in (*op.operands, *captured(op))):
-            dependents.add(op)
-    is_unused = all(op is template or op.kind.speculatable or op.kind is memref.assume_shape for op in dependents)
+    unwanted = _dependents(template, template.results)
+    is_unused = all(op.kind.speculatable or op.kind is memref.assume_shape for op in unwanted)
     if was_copied and is_unused and not any(map(_prints, template.walk())):
-        ops[:] = [op for op in ops if op not in dependents]
+        unwanted.add(template)
     else:
-        substitute(template.body, dict(zip(template.body.args, template.operands, strict=False)))
+        yielded = len(template.body.results)
+        unwanted = _dependents(template, template.results[yielded:])
+        del template.results[yielded:]
+        template.attrs["outputs"] = 0
+    ops = builder().ops
+    ops[:] = [op for op in ops if op not in unwanted]
 
 
 def _prefers_forward(template: Op, inputs: Size, outputs: Size) -> Any:
@@ -155,7 +167,8 @@ def _for_each_float(tree: Any, make: Callable[[int], Any]) -> Any:
     return visit(tree)
 
 
-def _jacobian_rule(function: Any, argnums: Any, args: Arguments, kwargs: Any) -> Any:
+def _jacobian_rule(function: Any, options: Any, args: Arguments, kwargs: Any) -> Any:
+    (argnums,) = options
     selection = Selection(function, argnums, args, kwargs)
     point = selection.point
 

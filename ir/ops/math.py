@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tinyad.ir.definition import OpDef, Rule
+from tinyad.ir.ops.ad import mulf
 from tinyad.ir.ops.arith import select
 from tinyad.ir.ops.scalar import float_op
 
@@ -61,7 +62,9 @@ def _by_base(t: Any, out: Any, x: Any, y: Any) -> Any:
 
 
 def _by_exponent(t: Any, out: Any, x: Any, y: Any) -> Any:
-    return t * select(x == 0, 0.0, out * log(x))
+    """At `x == 0` this is 0, but for `y <= 1` it falls away steeply, which a second derivative must show."""
+    slope_at_zero = select((x == 0) & (y <= 1), x.number(-math.inf), x.number(0))
+    return t * select(x == 0, mulf(x, slope_at_zero), out * log(select(x == 0, 1.0, x)))
 
 
 floor = float_op("math.floor", np.floor, None)

@@ -11,6 +11,7 @@ from tinyad.ad.linearize import Products
 from tinyad.ad.products import count_nans
 from tinyad.ad.report import Report
 from tinyad.ad.reverse import Strategy, differentiate_reverse
+from tinyad.ad.squares import smooth_squares
 from tinyad.ir.builder import Builder
 from tinyad.ir.core import Function, Op, Value, substitute
 from tinyad.ir.definition import Control
@@ -54,6 +55,8 @@ def expand_derivatives(
             products = Products.HIGHER if "higher" in request.attrs else Products.GUARDED
         for op in outer if request.body.args else ():
             op.attrs["higher"] = True
+        if outer:
+            smooth_squares(request.body)
         directions = Directions(request)
         if request.kind is ad.forward:
             derivatives[request] = differentiate_forward(request, products)
