@@ -75,7 +75,7 @@ def test_a_loop_that_is_reversed_as_it_runs_keeps_only_its_longest_iteration():
 
 
 @pytest.mark.parametrize(
-    ("name", "disabled"), [("cholesky_logdet", set()), ("lorenz96", {"min-cut", "flat-tapes", "deferral"})]
+    ("name", "disabled"), [("catchment", set()), ("lorenz96", {"min-cut", "flat-tapes", "deferral"})]
 )
 def test_the_listed_bytes_add_up_to_the_measured_peak(name, disabled):
     with options.using(disabled=frozenset(disabled)):

@@ -177,3 +177,29 @@ def test_only_a_loop_of_unknown_length_pushes():
     )
     (push,) = find(function, "cache.push")
     assert (tape_ranks(function), push.parent.kind.name) == ([1], "scf.while")
+
+
+def through_a_temporary(after=""):
+    return f"""
+    %t = memref.alloc(%n) : memref<?xf64>
+    scf.for %i = %c0 to %n {{
+      %v = memref.load %m[%i]
+      %e = math.exp %v
+      memref.store %e, %t[%i]
+    }}
+    {after}
+    %out = scf.for %j = %c0 to %n iter_args(%s = %zero) -> (f64) {{
+      %w = memref.load %t[%j]
+      %next = arith.addf %s, %w
+      scf.yield %next
+    }}"""
+
+
+def test_a_value_that_the_program_stores_for_good_is_loaded_again():
+    function, report = decide(through_a_temporary())
+    assert (kinds(report), count(function, "math.exp")) == ([], 1)
+
+
+def test_a_stored_value_that_is_overwritten_is_not_loaded_again():
+    _, report = decide(through_a_temporary("scf.for %k = %c1 to %n { memref.store %x, %t[%k] }"))
+    assert not any(plan.in_memory for plan in report.plans)

@@ -36,7 +36,7 @@ def choose_loops(
         if buffers is None:
             if size > limit / 64:
                 raise UnsupportedError(
-                    "memory_limit cannot checkpoint this loop, because it grows a list or carries arrays of changing size",
+                    "memory_limit cannot checkpoint a loop that grows a list or carries arrays of changing size",
                     "Write its results into an array that is made before the loop.",
                     loop.location,
                 )

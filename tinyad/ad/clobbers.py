@@ -22,7 +22,10 @@ class Clobbers:
         self.scope, self.aliasing, self.order = scope, aliasing, Order(scope)
         self._replayed = replayed
         self._writes: dict[Value, list[Access]] = defaultdict(list)
+        self._stores: dict[Value, list[Op]] = defaultdict(list)
         for write in Summary(scope.ops).writes:
+            if write.op.kind is memref.store and write.op.operands[0].block is write.op.block:
+                self._stores[write.op.operands[0]].append(write.op)
             for root in aliasing.roots(write.target):
                 self._writes[root].append(write)
 
@@ -33,6 +36,10 @@ class Clobbers:
             if len(roots) == 1
             else list(dict.fromkeys(w for r in roots for w in self._writes[r]))
         )
+
+    def stores_of(self, value: Value) -> list[Op]:
+        """Those in the value's own block."""
+        return self._stores.get(value, [])
 
     def first_overwrite(self, op: Op, buffer: Value) -> Op | None:
         """A write that may reach what `op` reads of the buffer, between then and the end of the scope."""

@@ -11,6 +11,7 @@ PER_BYTE = 64  # capacities are integers
 _DESCRIPTOR_BYTES = 32
 _SEQUENTIAL_SHARE = 0.5  # recomputation is off the critical path, so the processor overlaps it
 _VECTOR_SHARE = 0.125
+_RELOAD_SHARE = 0.125
 _UNDO_SURCHARGE = 1.1  # for writing the old value back
 
 
@@ -41,6 +42,9 @@ class Costs:
         kept = [root for root in self.aliasing.roots(value) if root.block is not self.scope and root.op]
         held = sum(self._total(self.estimates.bytes_of(root), root.block) for root in kept)
         return held + self._total(_DESCRIPTOR_BYTES, value.block)
+
+    def reloading(self, value: Value) -> int:
+        return self._total(self.estimates.bytes_of(value) * _RELOAD_SHARE, value.block)
 
     def copying(self, buffer: Value, at: Op) -> int:
         return self._total(self.estimates.bytes_of(buffer) + _DESCRIPTOR_BYTES, at.block)

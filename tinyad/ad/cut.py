@@ -8,7 +8,8 @@ A load whose memory is overwritten later takes one more input, a chain of the re
 
     source -> undo the stores -> snapshot before the loop -> load
 
-Cutting anywhere on the chain is enough, and all loads of that memory share it.
+Cutting anywhere on the chain is enough, and all loads of that memory share it. A value that the program itself stores,
+where nothing overwrites it, is cached already, and costs only a load.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ from tinyad.analysis.alias import base
 from tinyad.analysis.slices import inputs_of
 from tinyad.ir.core import Block, Op, Value
 from tinyad.ir.definition import Control, accessed
-from tinyad.ir.linear import loop_of_index
+from tinyad.ir.linear import linear, loop_of_index
 from tinyad.ir.ops import cache, memref
 from tinyad.ir.types import CacheType, ScalarType
 
@@ -50,6 +51,7 @@ class Plan:
     recomputed: set[Need] = field(default_factory=set)
     snapshots: dict[Op, Snapshot] = field(default_factory=dict)  # by the load that is recomputed from it
     undone: dict[Op, None] = field(default_factory=dict)  # the stores
+    in_memory: dict[Value, Op] = field(default_factory=dict)  # cached values that need no tape, with their stores
     forced_by: dict[Node, Op] = field(default_factory=dict)  # the write that stops a read from being repeated
     inputs: dict[Node, list[Node]] = field(default_factory=dict)  # the graph
     needs: list[Need] = field(default_factory=list)  # its sinks
@@ -74,6 +76,7 @@ class Cutter:
         self.edges: list[Edge] = []
         self.pending: list[Node] = []
         self.undo_stores: dict[Undo, dict[Op, None]] = {}
+        self.lasting_stores: dict[Value, Op] = {}
         self.local_shadows = {s for s in region.shadows.values() if is_remade(s, clobbers)}
 
     def is_given(self, value: Value) -> bool:
@@ -97,7 +100,10 @@ class Cutter:
             elif ("out", node) in available and ("in", node) not in available:
                 plan.cached.add(node)
                 plan.undone |= self.undo_stores[node] if isinstance(node, Undo) else {}
-                self.charge(node)
+                if isinstance(node, Value) and node in self.lasting_stores:
+                    plan.in_memory[node] = self.lasting_stores[node]
+                else:
+                    self.charge(node)
         return plan
 
     def charge(self, node: Node) -> None:
@@ -126,12 +132,26 @@ class Cutter:
             return
         is_bound = isinstance(node, Value) and base(node) in self.local_shadows
         inputs = self.inputs_of(node) if minimise or is_bound else None
+        if minimise and isinstance(node, Value) and (store := self.lasting_store(node)):
+            self.lasting_stores[node] = store
         self.edges.append((("in", node), ("out", node), None if is_bound else self.caching_cost(node)))
         op = node.op if isinstance(node, Value) else None
         self.edges.append(("source", ("in", node), None if inputs is None else self.costs.recomputing(op) if op else 0))
         self.plan.inputs[node] = [other for other in inputs or () if self.require(other, ("in", node))]
 
+    def lasting_store(self, value: Value) -> Op | None:
+        """A store of the value that stays as it is, at an address that the reverse sweep has for nothing."""
+        for store in self.clobbers.stores_of(value):
+            buffer, indices = accessed(store)
+            is_own = buffer.defined_by(memref.alloc) and buffer.block is self.scope
+            is_free = all(self.is_given(atom) for index in indices for atom in linear(index).terms)
+            if is_own and is_free and self.clobbers.first_overwrite(store, buffer) is None:
+                return store
+        return None
+
     def caching_cost(self, node: Value | Contents | Snapshot) -> int:
+        if isinstance(node, Value) and node in self.lasting_stores:
+            return self.costs.reloading(node)
         if isinstance(node, Snapshot):
             return self.costs.copying(node.buffer, node.before)
         return self.costs.copying(node.buffer, node.op) if isinstance(node, Contents) else self.costs.caching(node)

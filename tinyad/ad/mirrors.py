@@ -17,6 +17,7 @@ from tinyad.analysis.slices import backward_slice, inputs_of
 from tinyad.ir.builder import Builder
 from tinyad.ir.core import Block, Op, Value
 from tinyad.ir.definition import accessed
+from tinyad.ir.linear import Form, linear
 from tinyad.passes.rewriting import copy_of
 
 _SEARCHED = 64
@@ -43,6 +44,8 @@ class Mirrors:
             if value in self.plan.recomputed and value.op:
                 for op in backward_slice([value], self._is_leaf, inputs=self._inputs):
                     self._recompute(op)
+            elif value in self.plan.in_memory:
+                self._found[value] = self._reload(self.plan.in_memory[value])
             else:
                 self._found[value] = self._restore(value)
         return self._found[value]
@@ -58,6 +61,8 @@ class Mirrors:
 
     def overwritten(self, store: Op) -> Value:
         """What the store's element held before it."""
+        if self.plan.in_memory.get(store.operands[0]) is store:
+            self.lookup(store.operands[0])  # while it is still there
         saver = self.tape.before(store)
         saver.location = self.report.keep("overwritten value", store.location, store)
         return self.lookup(saver.load(*accessed(store)))
@@ -81,6 +86,12 @@ class Mirrors:
         for result in op.results:
             self._found.setdefault(result, mapping[result])
         self.report.recomputed.append(op)
+
+    def _reload(self, store: Op) -> Value:
+        assert store.block
+        builder, (buffer, indices) = self._builders[store.block], accessed(store)
+        forms = (Form({self.lookup(atom): c for atom, c in f.terms.items()}, f.offset) for f in map(linear, indices))
+        return builder.load(buffer, [builder.materialize(form) for form in forms])
 
     def _snapshot(self, snapshot: Snapshot, reader: Op) -> Value:
         key = snapshot.before, snapshot.buffer
