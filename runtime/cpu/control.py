@@ -10,6 +10,7 @@ from tinyad.ir.linear import interval, is_exact, linear
 from tinyad.runtime.cpu.emitter import FUEL, Emitter, Handler
 from tinyad.runtime.cpu.llvm_text import Reg, Variable
 from tinyad.runtime.cpu.loop_shapes import Shape, most_trips
+from tinyad.runtime.cpu.scalars import has_vector_form
 from tinyad.runtime.cpu.tasks import emit_tasks, runs_as_tasks
 from tinyad.runtime.cpu.toolchain import host
 from tinyad.runtime.cpu.values import part_types
@@ -159,8 +160,9 @@ def _is_mostly_math(loop: Op) -> bool:
     index, ops = loop.body.args[0], loop.body.ops
     accesses = [op for op in ops if op.kind.buffer_at is not None]
     strides = any(index in linear(subscript).terms for op in accesses for subscript in accessed(op)[1][:-1])
-    is_straight = all(op.kind.speculatable or op in accesses for op in ops)
-    return strides and is_straight and sum(op.kind.cost for op in ops) >= _MATH_PER_ACCESS * len(accesses)
+    is_heavy = sum(op.kind.cost for op in ops) >= _MATH_PER_ACCESS * len(accesses)
+    # Asked for a width that it cannot give, LLVM would complain on the user's terminal.
+    return strides and is_heavy and all(op in accesses or has_vector_form(op) for op in ops)
 
 
 def _iteration(emitter: Emitter, body: Block, lanes: _Lanes, index: Reg) -> None:

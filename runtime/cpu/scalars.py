@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from tinyad.ir.core import Op
+from tinyad.ir.core import Constant, Op
 from tinyad.ir.definition import REGISTRY, OpDef
 from tinyad.ir.linear import combine, interval, is_exact, product_interval
 from tinyad.ir.ops import ad, arith, cf
+from tinyad.ir.ops.math import powf
 from tinyad.runtime.cpu.emitter import Emitter, Handler
 from tinyad.runtime.cpu.llvm_text import Reg
+from tinyad.runtime.cpu.mathlib.calls import has_kernel
 from tinyad.runtime.cpu.values import register_type
 
 Formula = Callable[..., Reg]
@@ -133,9 +135,33 @@ def _formula(emitter: Emitter, op: Op) -> None:
     emitter.scalars[op.result] = _FORMULAS[op.kind](op, *map(emitter.scalar, op.operands))
 
 
+def _is_power_of_root(op: Op) -> bool:
+    exponent = op.operands[-1]
+    return op.kind is powf and isinstance(exponent, Constant) and abs(exponent.value) in (0.5, 1.5, 2.5, 3.5)
+
+
+def _power_of_root(x: Reg, exponent: float) -> Reg:
+    """Many times faster than `pow`, and as right at the edges, where -0 and -inf count as positive."""
+    x = x.equals(-math.inf).select(math.inf, x + 0.0)
+    root = x.intrinsic("sqrt")
+    result = root if exponent > 0 else x.like(1) / root
+    for _ in range(int(abs(exponent))):
+        result = result * x if exponent > 0 else result / x
+    return result
+
+
+def has_vector_form(op: Op) -> bool:
+    if op.kind in _FORMULAS:
+        return op.kind not in (arith.remf, arith.addi_overflows, arith.subi_overflows, arith.muli_overflows)
+    return _is_power_of_root(op) if op.kind is powf else has_kernel(op.kind.name.removeprefix("math."))
+
+
 def _math_function(emitter: Emitter, op: Op) -> None:
-    name = "pow" if op.kind.name == "math.powf" else op.kind.name.removeprefix("math.")
+    name = "pow" if op.kind is powf else op.kind.name.removeprefix("math.")
     operands = [emitter.scalar(operand) for operand in op.operands]
+    if _is_power_of_root(op) and isinstance(exponent := op.operands[1], Constant):
+        emitter.scalars[op.result] = _power_of_root(operands[0], exponent.value)
+        return
     emitter.scalars[op.result] = emitter.unit.math.emit(name, operands, may_vectorize=emitter.innermost is not None)
 
 

@@ -153,3 +153,16 @@ def test_a_strict_sum_keeps_its_order(trips):
 
     x = np.random.default_rng(0).normal(size=200) * np.logspace(0, 12, 200)[::-1]
     assert compiled([MemRefType((None,), f64)], fill)(x) == [np.cumsum(x)[-1]]
+
+
+@pytest.mark.parametrize("exponent", [-3.5, -1.5, -0.5, 0.5, 1.5, 2.5])
+def test_half_integer_powers_agree_with_pow(exponent):
+    power = compiled([f64], lambda builder, x: [builder.emit(REGISTRY["math.powf"], x, constant(exponent, f64))])
+    sizes = np.concatenate([np.exp(np.random.default_rng(0).uniform(-700, 700, 200)), [0, 1, 4, np.inf, np.nan]])
+    for x in (*sizes, *-sizes[-8:]):
+        with np.errstate(all="ignore"):
+            (got,), expected = power(x), REGISTRY["math.powf"].evaluate(x, np.float64(exponent))
+        if np.isfinite(expected):
+            assert abs(got - expected) <= 3 * np.spacing(expected) and not np.signbit(got), x
+        else:
+            np.testing.assert_equal(got, expected)

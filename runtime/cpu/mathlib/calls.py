@@ -18,6 +18,10 @@ _MOST_INLINED = {True: 96, False: 32}
 _LANE_BYTES = {"double": 8, "float": 4}
 
 
+def has_kernel(name: str) -> bool:
+    return name in KERNELS and toolchain.host().has_fma
+
+
 class MathCalls:
     """Emits the math functions of one module, and adds the libraries that it comes to need to `libraries`."""
 
@@ -27,7 +31,7 @@ class MathCalls:
         self._variants: dict[str, None] = {}
 
     def emit(self, name: str, operands: Sequence[Reg], may_vectorize: bool) -> Reg:
-        if name not in KERNELS or not toolchain.host().has_fma:
+        if not has_kernel(name):
             return _call_libm(name, *operands)
         (x,) = operands
         # The branch to libm would keep LLVM from vectorising the loop.
