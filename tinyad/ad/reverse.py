@@ -27,8 +27,8 @@ from tinyad.ad.shadows import add_shadows
 from tinyad.ad.tape import Tape
 from tinyad.ad.while_loops import count_trips
 from tinyad.analysis.activity import Activity
-from tinyad.analysis.alias import Aliasing
-from tinyad.analysis.effects import outer_accesses
+from tinyad.analysis.alias import Aliasing, base
+from tinyad.analysis.effects import Summary, outer_accesses
 from tinyad.analysis.estimates import Estimates
 from tinyad.ir.builder import Builder
 from tinyad.ir.core import ONE, ZERO, Block, Function, Op, Value, clone_op, substitute
@@ -228,7 +228,7 @@ class Scope:
         """Moves the op into the reverse sweep, where each of its regions becomes a scope."""
         lanes = self.active_lanes(op)
         given = [adjoints.take(op.results[k]) for k in lanes]
-        stores = [access.op for access in outer_accesses(op, self.shared.aliasing) if access.changes]
+        written = {base(access.target) for access in outer_accesses(op, self.shared.aliasing) if access.changes}
         if op in self.deferral.replayed:
             self.stand_ins[op] = [plain := clone_op(op, {})]
             plain.results, op.results = op.results, plain.results
@@ -244,9 +244,10 @@ class Scope:
             self.pass_back(inner_adjoints, [region.results[k] for k in lanes], given)
             scope.reverse(inner_adjoints)
             inner_adjoints.builder = Builder(region, op.location)
-        for store in stores:  # the forward sweep has made them already
-            assert store.block
-            store.block.ops.remove(store)
+        for write in Summary([op]).writes:
+            if base(write.target) in written:  # the forward sweep has made it already
+                assert write.op.block
+                write.op.block.ops.remove(write.op)
         if op.kind.is_loop:
             self.shared.report.untaped.append(op)
             for k in lanes:

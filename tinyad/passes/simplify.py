@@ -143,9 +143,7 @@ class _Simplifier:
         if distance.terms and not builder.proves(-distance):
             return False
         trips = 0 if distance.terms else len(range(0, distance.offset, step.value))
-        if trips > 1 and "threads" in loop.attrs:
-            return False
-        if trips > 1 and (trips > UNROLLED_TRIPS or not is_innermost(loop) or trips * len(loop.walk()) > UNROLLED_OPS):
+        if trips > 1 and not _is_worth_unrolling(loop, trips):
             return False
         carried = loop.operands[3:]
         self.resolve(loop.body.results)
@@ -156,6 +154,13 @@ class _Simplifier:
             self.resolve(carried)
         self.replace(loop.results, carried)
         return True
+
+
+def _is_worth_unrolling(loop: Op, trips: int) -> bool:
+    """Unrolled, a loop that hands arrays on, as from layer to layer, has plain temporaries in their place."""
+    if trips > UNROLLED_TRIPS or "threads" in loop.attrs or trips * len(loop.walk()) > UNROLLED_OPS:
+        return False
+    return is_innermost(loop) or any(result.is_memref for result in loop.results)
 
 
 def is_plain_while(op: Op) -> bool:
