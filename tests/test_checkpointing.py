@@ -155,7 +155,7 @@ def test_a_loop_that_grows_a_list_is_refused():
             history.append(u)
         return np.sum(np.array(history))
 
-    with pytest.raises(tinyad.UnsupportedError, match="cannot checkpoint this loop"):
+    with pytest.raises(tinyad.UnsupportedError, match="cannot checkpoint a loop"):
         tinyad.grad(keeps_history, memory_limit=1000)(LINE, 1000)
 
 
