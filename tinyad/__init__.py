@@ -5,11 +5,13 @@ from tinyad.check import check_grad
 from tinyad.explaining.explanation import explain
 from tinyad.higher import hessian, hvp, jacobian
 from tinyad.ir.errors import UnsupportedError
+from tinyad.nans.switch import debug_nans
 from tinyad.transforms import grad, jit, jvp, prange, stop_gradient, value_and_grad, vjp
 
 __all__ = [
     "UnsupportedError",
     "check_grad",
+    "debug_nans",
     "explain",
     "grad",
     "hessian",

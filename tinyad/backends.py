@@ -11,7 +11,9 @@ from typing import Any
 from tinyad import pipeline
 from tinyad.frontend.array_inputs import is_on_gpu
 from tinyad.ir.core import Function
+from tinyad.ir.errors import UnsupportedError
 from tinyad.ir.printer import named_objects, print_function
+from tinyad.nans import switch as nan_switch
 from tinyad.options import Executable, Options
 
 
@@ -41,6 +43,10 @@ def build(function: Function, inputs: Sequence[Any], careful: bool, options: Opt
     is_for_gpu = any(map(is_on_gpu, inputs))
     target = options.target or ("cuda" if is_for_gpu else "cpu")
     settings = pipeline.Settings(careful, options.disabled, options.verify, target, cpu.thread_count())
+    if options.debug_nans:
+        if is_for_gpu:
+            raise UnsupportedError("debug_nans works on the CPU only", "Pass NumPy arrays while it is on.")
+        return nan_switch.build(function, settings, options.backend or cpu.compile_function)
     if options.backend:
         return options.backend(pipeline.run(function, settings))
     return load_on_gpu(pipeline.run(function, settings)) if is_for_gpu else _build_for_cpu(function, settings)

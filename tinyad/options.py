@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -18,9 +19,10 @@ class Options:
     target: str | None = None  # "cpu" or "cuda": what to lower for
     disabled: frozenset[str] = frozenset()  # out of `pipeline.OPTIONAL`
     verify: bool = False  # after every pass
+    debug_nans: bool = False  # see `tinyad.nans`
 
 
-active = Options()
+active = Options(debug_nans=os.environ.get("TINYAD_DEBUG_NANS", "0") not in ("", "0"))
 
 
 @contextmanager
