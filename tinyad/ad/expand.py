@@ -40,19 +40,15 @@ def expand_copies(function: Function) -> None:
 def expand_derivatives(
     function: Function, unguarded: bool = False, strategy: Strategy | None = None, report: Report | None = None
 ) -> None:
-    """With `unguarded`, an outermost derivative uses plain products, and a NaN in its result is a misspeculation."""
+    """With `unguarded`, a derivative uses plain products, and a NaN in its result is a misspeculation."""
     lower_affine(function)
     expand_copies(function)
     innermost = [op for op in function.body.walk() if _is_request(op) and not any(map(_is_request, op.body.walk()))]
     derivatives: dict[Op, list[Value]] = {}
-    checked = set()
     for request in innermost:
         outer = [op for op in request.ancestors() if _is_request(op) and op.body.args]
-        if unguarded and not outer:
-            products = Products.PLAIN
-            checked.add(request)
-        else:
-            products = Products.HIGHER if "higher" in request.attrs else Products.GUARDED
+        guarded = Products.HIGHER if "higher" in request.attrs else Products.GUARDED
+        products = Products.PLAIN if unguarded else guarded
         for op in outer if request.body.args else ():
             op.attrs["higher"] = True
         if outer:
@@ -72,7 +68,7 @@ def expand_derivatives(
         substitute(body, dict(zip(body.args, request.operands, strict=False)))
         for op in body.ops:
             builder.append(op)
-        for derivative in body.results[len(body.results) - len(derivatives[request]) :] if request in checked else ():
+        for derivative in body.results[len(body.results) - len(derivatives[request]) :] if unguarded else ():
             assume(builder, builder.compare(operator.eq, count_nans(builder, derivative), 0))
         return body.results
 
