@@ -5,8 +5,6 @@
 `error` is the largest gap between the two, over the largest entry, at the step size where that is least.
 """
 
-import argparse
-import statistics
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -15,7 +13,7 @@ import numpy as np
 
 import tinyad
 from benchmarks import workloads
-from benchmarks.race import ROUNDS, timed
+from benchmarks.measuring import chosen_workloads, median_seconds
 
 WITH_LOOPS = [name for name in workloads.NAMES if name not in ("springs", "mixture", "mlp")]
 STEPS = (1e-5, 1e-7, 1e-9)  # a long one may cross a kink, and a short one drowns in rounding
@@ -36,23 +34,16 @@ def measure(name: str, args: Sequence[Any]) -> tuple[float, float, float]:
     seconds = []
     for run in (partial(gradient, x, *others), product):
         run()  # warms the caches that the other emptied
-        seconds.append(statistics.median(timed(run)[0] for _ in range(ROUNDS)))
+        seconds.append(median_seconds(run))
     return seconds[0], seconds[1], error
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"out of {', '.join(workloads.NAMES)}")
-    parser.add_argument("--small", action="store_true", help="use the tiny inputs, only to see that it runs")
-    arguments = parser.parse_args()
-    if unknown := [name for name in arguments.names if name not in workloads.NAMES]:
-        parser.error(f"there is no workload {', '.join(unknown)}")
-    inputs = workloads.small_inputs if arguments.small else workloads.inputs
-
+    names = chosen_workloads(__doc__, WITH_LOOPS)
     print(f"{'':16}{'grad, ms':>10}{'hvp, ms':>10}{'gradients':>11}{'error':>10}")
     wrong = []
-    for name in arguments.names or WITH_LOOPS:
-        gradient, product, error = measure(name, inputs(name))
+    for name in names:
+        gradient, product, error = measure(name, workloads.inputs(name))
         print(
             f"{name:16}{gradient * 1e3:10.2f}{product * 1e3:10.2f}{product / gradient:11.2f}{error:10.0e}", flush=True
         )

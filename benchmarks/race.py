@@ -7,10 +7,8 @@ Every entrant must return the same value and gradient. `primal` is Enzyme's C++ 
 faster peer's time over tinyad's.
 """
 
-import argparse
 import importlib.util
 import statistics
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,8 +16,8 @@ import numpy as np
 
 import tinyad
 from benchmarks import workloads
+from benchmarks.measuring import ROUNDS, chosen_workloads, timed
 
-ROUNDS = 7
 PEERS = ("enzyme", "jax")
 COLUMNS = ("primal", *PEERS, "tinyad")
 
@@ -32,12 +30,6 @@ def entrants(name: str, args: Sequence[Any]) -> dict[str, Callable[[], Any]]:
         field = peers.entrants(name, args)
     function = tinyad.value_and_grad(getattr(workloads, name))
     return field | {"tinyad": lambda: function(*args)}
-
-
-def timed(run: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.perf_counter()
-    result = run()
-    return time.perf_counter() - start, result
 
 
 def require_agreement(name: str, results: dict[str, Any]) -> None:
@@ -80,14 +72,5 @@ def report(names: Sequence[str]) -> None:
         print(f"lead over the faster peer: geometric mean {mean:.2f}, least {min(leads):.2f}")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"out of {', '.join(workloads.NAMES)}")
-    names = parser.parse_args().names
-    if unknown := [name for name in names if name not in workloads.NAMES]:
-        parser.error(f"there is no workload {', '.join(unknown)}")
-    report(names or workloads.NAMES)
-
-
 if __name__ == "__main__":
-    main()
+    report(chosen_workloads(__doc__))
