@@ -61,6 +61,11 @@ class Value:
     def is_memref(self) -> bool:
         return isinstance(self.type, MemRefType)
 
+    @property
+    def is_reference(self) -> bool:
+        """Whether it is a buffer or a cache."""
+        return not isinstance(self.type, ScalarType)
+
     def defined_by(self, kind: OpDef) -> Op | None:
         return self.owner if isinstance(self.owner, Op) and self.owner.kind is kind else None
 

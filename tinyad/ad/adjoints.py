@@ -80,14 +80,13 @@ class Rules:
 
     def scalar(self, op: Op, adjoints: Adjoints) -> None:
         incoming = adjoints.totals.pop(op.result, None)
-        for position, chain in self.region.chains[op] if incoming else ():
+        if incoming is None:
+            return
+        for position, chain in self.region.chains[op]:
             term = incoming
             for step, coefficient in chain.steps:
-                assert term
-                term = apply_step(
-                    adjoints.builder, self.region.products, step, term, coefficient and self.mirrors.lookup(coefficient)
-                )
-            assert term
+                restored = coefficient and self.mirrors.lookup(coefficient)
+                term = apply_step(adjoints.builder, self.region.products, step, term, restored)
             adjoints.add(op.operands[position], term)
 
     def access(self, op: Op, adjoints: Adjoints) -> None:
@@ -105,21 +104,11 @@ class Rules:
     def matmul(self, op: Op, builder: Builder) -> None:
         (a, b, c), products = op.operands, self.region.products
         if a in self.activity:
-            add_product(
-                builder,
-                products,
-                self.shadow(c),
-                builder.transpose(self.mirrors.contents(op, b), [1, 0]),
-                self.shadow(a),
-            )
+            right = builder.transpose(self.mirrors.contents(op, b), [1, 0])
+            add_product(builder, products, self.shadow(c), right, self.shadow(a))
         if b in self.activity:
-            add_product(
-                builder,
-                products,
-                builder.transpose(self.mirrors.contents(op, a), [1, 0]),
-                self.shadow(c),
-                self.shadow(b),
-            )
+            left = builder.transpose(self.mirrors.contents(op, a), [1, 0])
+            add_product(builder, products, left, self.shadow(c), self.shadow(b))
 
     def call(self, op: Op, builder: Builder) -> None:
         routine, (inputs, outputs) = op.attrs["callee"], func.call_parts(op)

@@ -24,7 +24,7 @@ from tinyad.passes.rewriting import copy_elements
 CHECKPOINTS = "checkpoints"
 
 
-def _lanes(loop: Op) -> tuple[list[Value], list[Value]]:
+def carried_values(loop: Op) -> tuple[list[Value], list[Value]]:
     """The initial values, and the body's arguments for them."""
     is_counted = loop.kind.control is Control.COUNTED
     return (loop.operands[3:], loop.body.args[1:]) if is_counted else (loop.operands, loop.body.args)
@@ -33,7 +33,7 @@ def _lanes(loop: Op) -> tuple[list[Value], list[Value]]:
 def state_buffers(loop: Op, aliasing: Aliasing) -> list[Value] | None:
     """The buffers to save, or None if the state has no fixed size."""
     assert loop.block
-    initial, arguments = _lanes(loop)
+    initial, arguments = carried_values(loop)
     moves = rotation(loop)
     accesses = outer_accesses(loop, aliasing)
     if any(arg.is_memref and k not in moves for k, arg in enumerate(arguments)):
@@ -62,7 +62,7 @@ class Checkpointed:
         self.loop, self.buffers = loop, buffers
         self.original, self.plain = clone_op(loop, {}), _silenced(clone_op(loop, {}))
         self.running = self.original
-        self.initial, arguments = _lanes(loop)
+        self.initial, arguments = carried_values(loop)
         self.moves = rotation(loop)
         self.scalars = [k for k, argument in enumerate(arguments) if not argument.is_memref]
         self.slots = Value(i64, loop.block)  # stands for a count that is known once the tapes are

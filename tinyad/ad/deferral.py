@@ -45,16 +45,13 @@ def find_deferrals(
             outer = outer_accesses(op, aliasing, summary.accesses)
             read = {root for access in outer if not access.changes for root in aliasing.roots(access.target)}
             written = {root for access in outer if access.changes for root in aliasing.roots(access.target)}
+            writes_by_element = all(access.op.kind.buffer_at is not None for access in outer if access.changes)
             if read.isdisjoint(written_later | written) and _carries_only_sums(op):
                 dependents = None if written else _dependents(op, users, needed)
                 if dependents is not None:
                     found.deferred.add(op)
                     found.waiting |= dependents
-                elif (
-                    op.kind.parallel
-                    and _is_heavy(op)
-                    and all(a.op.kind.buffer_at is not None for a in outer if a.changes)
-                ):
+                elif op.kind.parallel and _is_heavy(op) and writes_by_element:
                     found.replayed.add(op)
         written_later.update(root for write in summary.writes for root in aliasing.roots(write.target))
     return found

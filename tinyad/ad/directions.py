@@ -19,7 +19,6 @@ from tinyad.ir.builder import Builder
 from tinyad.ir.core import Block, Op, Value, clone_op, substitute
 from tinyad.ir.definition import CHANGES, Control, lanes
 from tinyad.ir.ops import memref
-from tinyad.ir.types import ScalarType
 
 Node = Op | Value
 
@@ -58,7 +57,7 @@ def _varying(body: Block, seeds: Sequence[Value]) -> set[Node]:
     """The ops and values that differ between directions. A region op is among them only if its control flow does."""
     found = _reached(body, seeds, same_shapes=True)
     ops = [node for node in found if isinstance(node, Op) and any(result.is_memref for result in node.results)]
-    if any(op.regions or any(value in found and not _is_reference(value) for value in op.operands) for op in ops):
+    if any(op.regions or any(value in found and not value.is_reference for value in op.operands) for op in ops):
         return _reached(body, seeds, same_shapes=False)
     return found
 
@@ -89,7 +88,7 @@ def _influences(op: Op) -> Iterator[tuple[Node, Node]]:
             yield from ((source, target) for source in sources for target in targets)
     else:
         yield from ((op, target) for effect, target in op.kind.effects(op) if target and effect & CHANGES)
-        yield from ((result, op) for result in op.results if _is_reference(result))
+        yield from ((result, op) for result in op.results if result.is_reference)
 
 
 def _deciding(op: Op) -> list[Value]:
@@ -97,7 +96,3 @@ def _deciding(op: Op) -> list[Value]:
     if op.kind.control is Control.WHILE:
         return op.regions[0].results[:1]
     return op.operands[:3] if op.kind.control is Control.COUNTED else op.operands
-
-
-def _is_reference(value: Value) -> bool:
-    return not isinstance(value.type, ScalarType)

@@ -11,10 +11,11 @@ from collections.abc import Sequence
 from tinyad.ad.linearize import Chains, Products, add, apply_step, linearize
 from tinyad.ad.products import add_product
 from tinyad.ad.shadows import add_shadows
+from tinyad.ad.twins import twin_lanes
 from tinyad.analysis.activity import Activity
 from tinyad.ir.builder import Builder
 from tinyad.ir.core import Block, Op, Value, constant
-from tinyad.ir.definition import accessed, add_lane
+from tinyad.ir.definition import accessed
 from tinyad.ir.errors import UnsupportedError
 from tinyad.ir.ops import cache, func, linalg
 from tinyad.passes.rewriting import copy_elements, copy_of, fill_with_zeros
@@ -86,20 +87,9 @@ class _Sweep:
         waiting.clear()
 
     def region_op(self, op: Op) -> None:
-        assert op.kind.families
-        added = []
-        for family in op.kind.families(op):
-            active = [
-                k for k in range(family.width) if not (t := family.lane(k)[1][0]).is_memref and t in self.activity
-            ]
-            for offset, k in enumerate(active):
-                sources, targets = family.lane(k)
-                self.tangents.update(zip(targets, add_lane(op, family, sources, targets[0].type), strict=True))
-                added += [(place, family.width + offset) for place in family.sources]
-        for region in op.regions:
-            self.run(region)
-        for place, k in added:
-            place.values[place.start + k] = self.tangent(place.values[place.start + k])
+        with twin_lanes(op, lambda value: not value.is_memref and value in self.activity, self.tangents, self.tangent):
+            for region in op.regions:
+                self.run(region)
 
     def memory_op(self, builder: Builder, op: Op) -> None:
         if op.kind.buffer_at is not None:

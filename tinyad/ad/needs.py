@@ -47,9 +47,9 @@ class Linearized:
 
     def control(self, op: Op) -> list[Value]:
         """What the mirror of a region op needs in order to run as the op did."""
-        return (
-            [self.trip_counts[op]] if op.kind.control is Control.WHILE else op.operands[: 2 if op.kind.is_loop else 1]
-        )
+        if op.kind.control is Control.WHILE:
+            return [self.trip_counts[op]]
+        return op.operands[: 2 if op.kind.is_loop else 1]
 
     def needs(self, op: Op) -> Iterator[Need]:
         """For an active op without regions."""

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 
 from tinyad.ad.adjoints import Adjoints, Rules
 from tinyad.ad.budget import choose_loops, spend
-from tinyad.ad.checkpoints import Checkpointed, silence
+from tinyad.ad.checkpoints import Checkpointed, carried_values, silence
 from tinyad.ad.clobbers import Clobbers
 from tinyad.ad.costs import Costs
 from tinyad.ad.cut import Cutter, Plan, rotation
@@ -183,12 +183,9 @@ class Scope:
     def mirror_loop(self, op: Op, adjoints: Adjoints) -> None:
         builder, lookup, body = adjoints.builder, self.mirrors.lookup, op.body
         is_counted = op.kind.control is Control.COUNTED
-        initial, arguments = (op.operands[3:], body.args[1:]) if is_counted else (op.operands, body.args)
-        bounds = (
-            [*map(lookup, op.operands[:2]), op.operands[2]]
-            if is_counted
-            else [ZERO, lookup(self.region.trip_counts[op]), ONE]
-        )
+        initial, arguments = carried_values(op)
+        control = [lookup(value) for value in self.region.control(op)]
+        bounds = [*control, op.operands[2]] if is_counted else [ZERO, *control, ONE]
         # The adjoint of a sum is the same in every iteration, and so needs no lane.
         sums = accumulators(op) if is_counted else {}
         steady = {k: adjoints.take(op.results[k]) for k in self.active_lanes(op) if k in sums}
@@ -199,16 +196,11 @@ class Scope:
         mirror.block = builder.block
 
         index = Value(i64, mirror.body)  # stands for the forward index until the direction is known
-        rotated = dict(
-            zip((arguments[source] for source in moves.values()), mirror.body.args[1 + len(lanes) :], strict=True)
-        )
+        incoming, buffers = mirror.body.args[1 : 1 + len(lanes)], mirror.body.args[1 + len(lanes) :]
+        rotated = {arguments[source]: buffer for source, buffer in zip(moves.values(), buffers, strict=True)}
         inner = Adjoints(Builder(mirror.body, op.location))
         with self.mirrors.mirroring(body, mirror.body, rotated | ({body.args[0]: index} if is_counted else {})):
-            self.pass_back(
-                inner,
-                [body.results[k] for k in (*lanes, *steady)],
-                [*mirror.body.args[1 : 1 + len(lanes)], *steady.values()],
-            )
+            self.pass_back(inner, [body.results[k] for k in (*lanes, *steady)], [*incoming, *steady.values()])
             self.sweep(body.ops, inner)
         mirror.body.results = [*(inner.take(arguments[k]) for k in lanes), *(rotated[arguments[k]] for k in moves)]
         for k in steady:
@@ -220,9 +212,8 @@ class Scope:
         else:
             _run_backwards(builder, mirror, index)
         adjoints.collect(mirror, [inner])
-        self.pass_back(
-            adjoints, [initial[k] for k in (*lanes, *steady)], [*mirror.results[: len(lanes)], *steady.values()]
-        )
+        outgoing = [*mirror.results[: len(lanes)], *steady.values()]
+        self.pass_back(adjoints, [initial[k] for k in (*lanes, *steady)], outgoing)
 
     def reverse_in_place(self, op: Op, adjoints: Adjoints) -> None:
         """Moves the op into the reverse sweep, where each of its regions becomes a scope."""

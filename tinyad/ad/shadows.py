@@ -8,17 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from tinyad.ad.twins import twin_lanes
 from tinyad.analysis.activity import Activity
 from tinyad.ir.builder import Builder
 from tinyad.ir.core import Block, Op, Value, captured
-from tinyad.ir.definition import add_lane
 from tinyad.ir.errors import UnsupportedError
 from tinyad.ir.ops import cache, memref
-from tinyad.ir.types import ScalarType
-
-
-def _is_reference(value: Value) -> bool:
-    return not isinstance(value.type, ScalarType)
 
 
 def add_shadows(request: Op, activity: Activity, given: Mapping[Value, Value]) -> dict[Value, Value]:
@@ -26,7 +21,7 @@ def add_shadows(request: Op, activity: Activity, given: Mapping[Value, Value]) -
     shadows = dict(given)
     prologue = Builder(request.body, request.location, [])
     for constant in captured(request):
-        if _is_reference(constant) and constant in activity and constant not in shadows:
+        if constant.is_reference and constant in activity and constant not in shadows:
             if not constant.is_memref:
                 raise UnsupportedError(
                     "a derivative cannot mix its arrays with a list from outside it",
@@ -48,11 +43,13 @@ class _Shadower:
         for op in block.ops:
             ops.append(op)
             if op.regions:
-                self.double_lanes(op)
+                with twin_lanes(op, self.is_active_buffer, self.shadows, self.shadows.__getitem__):
+                    for region in op.regions:
+                        self.run(region)
             elif self.handles_active_reference(op):
                 types = [result.type for result in op.results]
                 attrs = op.attrs | {"zeroed": True} if op.kind is memref.alloc else op.attrs
-                operands = [self.shadows[value] if _is_reference(value) else value for value in op.operands]
+                operands = [self.shadows[value] if value.is_reference else value for value in op.operands]
                 ops.append(twin := Op(op.kind, operands, types, attrs, (), op.location))
                 self.shadows.update(zip(op.results, twin.results, strict=True))
         block.set_ops(ops)
@@ -62,23 +59,7 @@ class _Shadower:
             moved: Value | None = op.operands[1 if op.kind is cache.push else 0]
         else:
             moved = op.results[0] if op.results else None
-        return moved is not None and _is_reference(moved) and moved in self.activity
+        return moved is not None and moved.is_reference and moved in self.activity
 
-    def double_lanes(self, op: Op) -> None:
-        assert op.kind.families
-        families = op.kind.families(op)
-        active = [
-            [k for k in range(f.width) if (t := f.lane(k)[1][0]).is_memref and t in self.activity] for f in families
-        ]
-        for family, positions in zip(families, active, strict=True):
-            for k in positions:
-                sources, targets = family.lane(k)
-                self.shadows.update(zip(targets, add_lane(op, family, sources, targets[0].type), strict=True))
-        for region in op.regions:
-            self.run(region)
-        for family, positions in zip(families, active, strict=True):
-            for place in family.sources:
-                first = place.start + family.width
-                place.values[first : first + len(positions)] = [
-                    self.shadows[place.values[place.start + k]] for k in positions
-                ]
+    def is_active_buffer(self, value: Value) -> bool:
+        return value.is_memref and value in self.activity

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager
 
 from tinyad.ir.builder import Builder
 from tinyad.ir.core import Block, Op, Value
@@ -24,14 +25,24 @@ def add_twins(
         if op in chosen:
             builder.location = op.location
             emit_twin(builder, op)
-        elif op.kind.families:
-            added = []
-            for family in op.kind.families(op):
-                for sources, targets in map(family.lane, range(family.width)):
-                    if targets[0] in chosen:
-                        twins.update(zip(targets, add_lane(op, family, sources, targets[0].type), strict=True))
-                        added += [(place.values, len(place.values) - 1) for place in family.sources]
-            for region in op.regions:
-                add_twins(region, chosen, twins, emit_twin, stand_in)
-            for values, k in added:
-                values[k] = twins.get(values[k]) or stand_in(values[k])
+        elif op.regions:
+            with twin_lanes(op, chosen.__contains__, twins, lambda value: twins.get(value) or stand_in(value)):
+                for region in op.regions:
+                    add_twins(region, chosen, twins, emit_twin, stand_in)
+
+
+@contextmanager
+def twin_lanes(
+    op: Op, is_chosen: Callable[[Value], bool], twins: dict[Value, Value], twin_of: Callable[[Value], Value]
+) -> Iterator[None]:
+    """Adds a lane beside each chosen one. Its sources are filled in on leaving, when the regions have their twins."""
+    assert op.kind.families
+    added = []
+    for family in op.kind.families(op):
+        for sources, targets in map(family.lane, range(family.width)):
+            if is_chosen(targets[0]):
+                twins.update(zip(targets, add_lane(op, family, sources, targets[0].type), strict=True))
+                added += [(place.values, len(place.values) - 1) for place in family.sources]
+    yield
+    for values, k in added:
+        values[k] = twin_of(values[k])

@@ -78,9 +78,10 @@ class Estimates:
         """How often the block runs, in one run of `within` or of the function."""
         count = 1.0
         while block is not None and block is not within and (owner := block.owner):
-            count *= (
-                self.trips(owner) if owner.kind.is_loop else branch_share if owner.kind.control is Control.BRANCH else 1
-            )
+            if owner.kind.is_loop:
+                count *= self.trips(owner)
+            elif owner.kind.control is Control.BRANCH:
+                count *= branch_share
             block = owner.block
         return count
 

@@ -69,14 +69,9 @@ def _may_pay(loop: Op, estimates: Estimates, grain: int) -> bool:
         return False
     has_fixed_size = not any(linear(op.operands[1]).terms for op in loop.walk() if op.kind.control is Control.COUNTED)
     is_hot = any(outer.kind.is_loop for outer in loop.ancestors())
-    return estimates.cost(loop) * _VECTOR_SHARE >= (grain if is_hot or has_fixed_size else 0) and not _is_trivial(
-        loop, estimates, grain
-    )
-
-
-def _is_trivial(loop: Op, estimates: Estimates, grain: int) -> bool:
-    """A plain pass over memory gains little from threads unless it is large, and costs compile time."""
-    return is_innermost(loop) and len(loop.body.ops) < 8 and estimates.cost(loop) * _VECTOR_SHARE < grain
+    # A plain pass over memory gains little from threads unless it is large, and costs compile time.
+    is_trivial = is_innermost(loop) and len(loop.body.ops) < 8
+    return estimates.cost(loop) * _VECTOR_SHARE >= grain or not (is_hot or has_fixed_size or is_trivial)
 
 
 def _plan(loop: Op, aliasing: Aliasing) -> _Division | None:
@@ -125,7 +120,11 @@ def _task_count(
         for nested in (one for one in inner if one.kind.is_loop):
             total = builder.emit(arith.addf, total, work(nested))
         is_known = op.kind.control is Control.COUNTED and not any(map(loop.defines, op.operands[:2]))
-        trips = builder.cast(builder.trip_count(op.operands[0], op.operands[1]), f64) if is_known else number(estimates.trips(op))
+        trips = (
+            builder.cast(builder.trip_count(op.operands[0], op.operands[1]), f64)
+            if is_known
+            else number(estimates.trips(op))
+        )
         return builder.emit(arith.mulf, total, trips)
 
     overhead = number(grain)
@@ -135,7 +134,9 @@ def _task_count(
             arith.addf, overhead, builder.emit(arith.mulf, elements, number(_WORK_PER_PRIVATE_ELEMENT))
         )
     affordable = builder.emit(arith.minimumf, builder.emit(arith.divf, work(loop), overhead), number(threads))
-    roomy = builder.emit(arith.floordivsi, builder.trip_count(loop.operands[0], loop.operands[1]), max(2 * division.reach, 1))
+    roomy = builder.emit(
+        arith.floordivsi, builder.trip_count(loop.operands[0], loop.operands[1]), max(2 * division.reach, 1)
+    )
     count = builder.emit(arith.maxsi, builder.emit(arith.minsi, builder.cast(affordable, i64), roomy), 1)
     return builder.emit(arith.assume_range, count, low=1, high=threads)
 
@@ -179,7 +180,9 @@ class _Divider:
         is_first = builder.compare(operator.eq, task, 0)
 
         def own(buffer: Value, copy: Value) -> Value:
-            return builder.branch(is_first, lambda: [buffer], lambda: [builder.subview(copy, [builder.sub(task, 1)])])[0]
+            return builder.branch(is_first, lambda: [buffer], lambda: [builder.subview(copy, [builder.sub(task, 1)])])[
+                0
+            ]
 
         substitute(loop.body, {b: own(b, copy) for b, copy in zip(self.division.private, copies, strict=True)})
 

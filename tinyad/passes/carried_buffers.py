@@ -125,14 +125,14 @@ class _Judge:
                     return False
                 if sum(user.regions != [] for user in self.users[source]) > 1 and source not in carried:
                     return False
-                if not lane.op.defines(source) and not self.dies_at(
-                    source, lane.op, is_operand=lane.op.kind.is_loop, position=position
-                ):
+                is_yielded_by_loop = lane.op.kind.is_loop and position > 0
+                if not lane.op.defines(source) and (is_yielded_by_loop or not self.dies_at(source, lane.op)):
                     return False
         return True
 
-    def dies_at(self, source: Value, op: Op, is_operand: bool, position: int) -> bool:
-        if (is_operand and position) or source in self.returned:
+    def dies_at(self, source: Value, op: Op) -> bool:
+        is_operand = op.kind.is_loop
+        if source in self.returned:
             return False
         if any(outer.kind.is_loop for outer in self.order.around(op, source.block)):
             return False

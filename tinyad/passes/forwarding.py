@@ -1,8 +1,10 @@
 """Replaces a load by the value last stored or loaded there, and merges or drops stores that nothing can have seen.
 
-memref.store %a, %m[%i]
-%b = memref.load %m[%i]           =>    memref.store %c, %m[%i]      (%b is %a)
-memref.store %c, %m[%i]
+Subscripts are compared as linear forms, within one block and into the regions below it.
+
+    memref.store %a, %m[%i]
+    %b = memref.load %m[%i]           =>    memref.store %c, %m[%i]      (%b is %a)
+    memref.store %c, %m[%i]
 """
 
 from __future__ import annotations
@@ -38,7 +40,7 @@ class _Forwarder:
         apart = any(a.terms == b.terms and a.offset != b.offset for a, b in zip(first[1], second[1], strict=False))
         return not apart or may_repeat(first[0])
 
-    def forget(self, table: dict[Address, object] | dict[Address, Value] | dict[Address, Op], address: Address) -> None:
+    def forget(self, table: dict[Address, Value] | dict[Address, Op], address: Address) -> None:
         for other in [other for other in table if self.may_meet(address, other)]:
             del table[other]
 
@@ -75,19 +77,14 @@ class _Forwarder:
             return False
         earlier = unseen.get(address)
         if op.kind is memref.accumulate and earlier:
-            op.kind, op.operands[0] = (
-                earlier.kind,
-                builder.emit(arith.addf, earlier.operands[0], op.operands[0], fastmath="contract"),
-            )
+            op.kind = earlier.kind
+            op.operands[0] = builder.emit(arith.addf, earlier.operands[0], op.operands[0], fastmath="contract")
         if earlier:
             dropped.add(earlier)
         commutes = op.kind is memref.accumulate
-        for other in [
-            other
-            for other, last in unseen.items()
-            if not (commutes and last.kind is op.kind) and self.may_meet(address, other)
-        ]:
-            del unseen[other]
+        for other, last in list(unseen.items()):
+            if not (commutes and last.kind is op.kind) and self.may_meet(address, other):
+                del unseen[other]
         self.forget(known, address)
         unseen[address] = op
         if not commutes:

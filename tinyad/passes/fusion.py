@@ -72,10 +72,8 @@ class _Fuser:
 
     def is_worthwhile(self, producer: _Node, consumer: _Node) -> bool:
         pairs = zip(producer.op.operands[:3], consumer.op.operands[:3], strict=True)
-        if (
-            any(linear(a) != linear(b) for a, b in pairs)
-            or producer.summary.size + consumer.summary.size > _MAX_FUSED_OPS
-        ):
+        size = producer.summary.size + consumer.summary.size
+        if size > _MAX_FUSED_OPS or any(linear(a) != linear(b) for a, b in pairs):
             return False
         filled = {base(write.target) for write in producer.summary.writes}
         temporaries = {buffer for buffer in filled if buffer.defined_by(memref.alloc)}

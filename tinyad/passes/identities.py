@@ -1,6 +1,8 @@
 """Turns a call that only carries derivative rules into copies, once no derivative is left around it.
 
-func.call(%a, %value, %out) {callee = @rules, inputs = 2}    ->    a loop that copies %value to %out
+Its outputs are its last inputs.
+
+    func.call(%a, %value, %out) {callee = @rules, inputs = 2}    =>    a loop that copies %value to %out
 """
 
 from __future__ import annotations

@@ -9,7 +9,7 @@ from __future__ import annotations
 from tinyad.analysis.alias import Aliasing
 from tinyad.analysis.effects import Summary
 from tinyad.ir.builder import Builder
-from tinyad.ir.core import Block, Function, Op, Value
+from tinyad.ir.core import Block, Function, Op
 from tinyad.ir.definition import Control, accessed
 from tinyad.ir.linear import interval, linear, span
 from tinyad.ir.ops import cf, memref
@@ -27,27 +27,23 @@ def hoist_invariants(function: Function) -> None:
         is_counted = loop.kind.control is Control.COUNTED
         runs = is_counted and span(linear(loop.operands[1]) - linear(loop.operands[0]))[0] > 0
 
-        def is_unwritten(buffer: Value) -> bool:
-            return not any(aliasing.may_alias(buffer, target) for target in written)
+        def may_move(op: Op, is_certain: bool, max_cost: float) -> bool:
+            if op.kind is not memref.load:
+                return (op.kind.speculatable or op.kind is cf.expect) and op.kind.cost <= max_cost
+            is_safe = is_certain or _is_in_bounds(op)
+            return is_safe and not any(aliasing.may_alias(op.operands[0], target) for target in written)
 
         def drain(block: Block, is_certain: bool, max_cost: float) -> None:
             kept = []
             for op in block.ops:
-                movable = (op.kind.speculatable or op.kind is cf.expect) and op.kind.cost <= max_cost
-                if op.kind is memref.load:
-                    movable = is_certain or _is_in_bounds(op)
-                if (
-                    movable
-                    and not any(map(loop.defines, op.operands))
-                    and (op.kind is not memref.load or is_unwritten(op.operands[0]))
-                ):
+                if not any(map(loop.defines, op.operands)) and may_move(op, is_certain, max_cost):
                     builder.append(op)
                     continue
                 kept.append(op)
                 if op.kind.control is Control.BRANCH:
                     for arm in op.regions:
                         drain(arm, False, _CHEAP)
-                is_certain = is_certain and not (not op.kind.speculatable and Summary([op]).may_fail)
+                is_certain = is_certain and (op.kind.speculatable or not Summary([op]).may_fail)
             block.ops = kept
 
         drain(loop.body, runs, float("inf"))

@@ -36,11 +36,8 @@ def promote_buffers(function: Function) -> None:
 
 
 def _constants(values: Sequence[Value]) -> list[int] | None:
-    return (
-        [value.value for value in values if isinstance(value, Constant)]
-        if all(isinstance(v, Constant) for v in values)
-        else None
-    )
+    numbers = [value.value for value in values if isinstance(value, Constant)]
+    return numbers if len(numbers) == len(values) else None
 
 
 def _flat_position(buffer: Value, indices: list[int] | None) -> int | None:
@@ -68,10 +65,9 @@ def _flat_position(buffer: Value, indices: list[int] | None) -> int | None:
 
 
 def _is_small(buffer: Value) -> bool:
-    shape = buffer.memref.shape
-    return (
-        bool(buffer.defined_by(memref.alloc)) and None not in shape and math.prod(e or 0 for e in shape) <= MAX_ELEMENTS
-    )
+    if not buffer.defined_by(memref.alloc) or None in buffer.memref.shape:
+        return False
+    return math.prod(extent or 0 for extent in buffer.memref.shape) <= MAX_ELEMENTS
 
 
 def _promotable_accesses(body: Block) -> dict[Op, Slot]:

@@ -74,13 +74,9 @@ def _as_accumulation(store: Op, unchanged: set[Op], uses: Counter[Value]) -> Non
     buffer, indices = accessed(store)
     for old, term in (total.operands, total.operands[::-1])[: 2 if total.kind is arith.addf else 1]:
         load = old.op
-        if (
-            load in unchanged
-            and uses[old] == 1
-            and load
-            and load.operands[0] is buffer
-            and list(map(linear, load.operands[1:])) == list(map(linear, indices))
-        ):
+        if load is None or load not in unchanged or uses[old] > 1:
+            continue
+        if load.operands[0] is buffer and list(map(linear, load.operands[1:])) == list(map(linear, indices)):
             if total.kind is arith.subf:
                 insert_before(store, [negation := Op(arith.negf, [term], [term.type], location=total.location)])
                 term = negation.result

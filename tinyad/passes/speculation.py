@@ -57,11 +57,9 @@ def _hoist(builder: Builder, loop: Op, condition: Value) -> bool:
             assume(builder, condition)
         return condition.owner is not None
     comparison, index = condition.defined_by(arith.cmpi), loop.body.args[0]
-    forms = (
-        comparison_forms(comparison.attrs["predicate"], comparison.operands[0], comparison.operands[1])
-        if comparison
-        else []
-    )
+    if comparison is None:
+        return False
+    forms = comparison_forms(comparison.attrs["predicate"], comparison.operands[0], comparison.operands[1])
     if len(forms) != 1 or any(loop.defines(atom) for atom in forms[0].terms if atom is not index):
         return False
     is_rising = forms[0].terms.get(index, 0) > 0
