@@ -17,6 +17,7 @@ from tinyad.lowering.allocations import hoist_allocations
 from tinyad.lowering.annotations import annotate
 from tinyad.lowering.gather import gather_stencils
 from tinyad.lowering.gpu import expand_buffer_ops, mark_kernels
+from tinyad.lowering.gpu_extrema import share_out_extrema
 from tinyad.lowering.reductions import promote_sums
 from tinyad.lowering.threads import divide_among_threads
 from tinyad.lowering.wavefront import interleave_rows
@@ -67,6 +68,7 @@ PASSES: dict[str, Callable[[Function], object]] = {
     "hoist-allocations": hoist_allocations,
     "annotate": annotate,
     "expand-buffer-ops": expand_buffer_ops,
+    "extrema": share_out_extrema,
     "mark-kernels": mark_kernels,
 }
 _REQUIRED = {"isolate", "simplify", "differentiate", "expand-buffer-ops", "mark-kernels"}
@@ -80,7 +82,7 @@ _CLEAN_UP = (
 )
 _LOWER = {
     "cpu": "promote-sums threads wavefront gather hoist-allocations simplify licm dce raise annotate",
-    "cuda": "expand-buffer-ops promote-sums gather-nests simplify licm dce raise mark-kernels",
+    "cuda": "expand-buffer-ops extrema promote-sums gather-nests simplify licm dce raise mark-kernels",
 }
 
 

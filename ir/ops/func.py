@@ -33,6 +33,10 @@ class Routine:
     key: str = ""  # if given, routines with one key behave alike, in any process
     on_device: bool = False  # `run` takes CuPy arrays. Otherwise a GPU's arrays are brought to the host for it
 
+    @property
+    def needs_host(self) -> bool:
+        return self.run is not None and not self.on_device
+
 
 def call_parts(op: Op) -> tuple[list[Value], list[Value]]:
     """The inputs and the outputs of a call."""

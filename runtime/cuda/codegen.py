@@ -38,6 +38,7 @@ class KernelCode:
     storage: Storage
     atomics: list[Op]  # the accumulations that threads may collide in
     sums_over_warps: bool
+    sums_columns: bool  # it pays if each thread stays in one column of the nest
 
 
 class Module:
@@ -69,6 +70,7 @@ class _Generator:
         self.in_step = bool(self.storage.team_loops)  # all members of a team are running the same code
         self.atomics: list[Op] = []
         self.sums_over_warps = False
+        self.postponed: dict[Op, tuple[str, str]] = {}  # the address and the sum that an accumulation holds back
         self.handlers: dict[OpDef, Callable[[Op], None]] = {
             memref.alloc: memory.alloc,
             memref.load: memory.load,
@@ -101,7 +103,8 @@ class _Generator:
         heading = f'extern "C" __global__ void __launch_bounds__({BLOCK}) {name}({declared}) {{'
         text = "\n".join([*([f"// {origin}"] if place.file else []), heading, *out.lines, "}\n"])
         parameters = list(out.parameters.values())
-        return KernelCode(name, text, parameters, outputs, self.storage, self.atomics, self.sums_over_warps)
+        sums = self.sums_over_warps, bool(self.postponed)
+        return KernelCode(name, text, parameters, outputs, self.storage, self.atomics, *sums)
 
     def receive_inputs(self) -> None:
         out, readers = self.out, (memref.load, affine.load, memref.dim, *PROMISES)
@@ -116,7 +119,7 @@ class _Generator:
                 out.bind(value, [out.parameter(type, role, value, axis) for type, (role, axis) in fields])
                 continue
             type = c_type(value.scalar)
-            wide, role = ("double", Role.FLOAT) if value.scalar.is_float else ("i64", Role.INTEGER)
+            wide, role = ("double", Role.REAL) if value.scalar.is_float else ("i64", Role.INTEGER)
             given = out.parameter(wide, role, value)
             if value in self.plan.on_device:
                 cell = out.parameter(f"const {type}*", Role.CELL, value)
@@ -143,9 +146,14 @@ class _Generator:
         out.line("const i64 thread = (i64)blockIdx.x * blockDim.x + threadIdx.x;")
         out.line("const i64 team = thread / members, member = thread % members;")
         sums = self.start_sums(loop, "team == 0")
+        for op in filter(self.is_worth_postponing, loop.walk()):
+            type = c_type(op.operands[0].scalar)
+            self.postponed[op] = out.variable(f"{type}*", "0", "target"), out.variable(type, "0", "sum")
         with out.braces(f"if (team < teams && !team_any(has_failed({out.setting('status', 'i64*')}), members))"):
             self.share_out(loop, sums, "team", "teams")
         out.line("done:;")
+        for target, held in self.postponed.values():
+            out.line(f"add_over_warp({target}, {held}, 1);")
         for result, (partial,) in sums:
             if result in cells:
                 out.line(f"add_over_block({cells[result]}, member == 0 ? {partial} : 0);")
@@ -178,11 +186,24 @@ class _Generator:
             self.write(op, f"{element} += {term};")
             return
         self.atomics.append(op)
-        if levels(self.kernel.ops[0])[-1] in loops_marked(op, "uniform"):
+        if op in self.postponed:
+            self.write(op, f"add_later({', '.join(self.postponed[op])}, &{element}, {term});")
+        elif levels(self.kernel.ops[0])[-1] in loops_marked(op, "uniform"):
             self.sums_over_warps = True
             self.write(op, f"add_over_warp(&{element}, {term}, members);")
         else:
             self.write(op, f"add_atomically(&{element}, {term});")
+
+    def is_worth_postponing(self, op: Op) -> bool:
+        """Whether it is an accumulation that a thread is likely to repeat on one element."""
+        outermost = self.kernel.ops[0]
+        if outermost not in loops_marked(op, "unread") or outermost.defines(root(accessed(op)[0])):
+            return False
+        nearest, uniform = next(outer for outer in op.ancestors() if outer.kind.is_loop), loops_marked(op, "uniform")
+        for nest in map(levels, (outermost, *self.storage.team_loops)):
+            if nearest is nest[-1]:
+                return any(level in uniform for level in nest)
+        return nearest in uniform and not set(levels(outermost)) <= set(loops_marked(op, "exclusive"))
 
     def write(self, op: Op, statement: str) -> None:
         if self.in_step and not self.storage.is_per_thread(accessed(op)[0]):
@@ -239,7 +260,7 @@ class _Generator:
     def counted_loop(self, op: Op) -> None:
         carried = self.declare(op.results, op.operands[3:])
         lower, upper, step = map(self.out.scalar, op.operands[:3])
-        index = self.out.scalars[op.body.args[0]] = self.out.fresh("i")
+        index = self.out.scalars[op.body.args[0]] = self.out.fresh("index")
         with self.repeating(op, f"for (i64 {index} = {lower}; {index} < {upper}; {index} += {step})"):
             self.read(op.body.args[1:], carried)
             self.run(op.body, carried)
@@ -304,7 +325,7 @@ class _Generator:
                 if level is not loop:
                     rest = out.variable("i64", f"{position} / {count}")
                     position = f"({position} - {rest} * {count})"
-                out.scalars[level.body.args[0]] = out.variable("i64", f"{lower} + {position} * {step}", "i")
+                out.scalars[level.body.args[0]] = out.variable("i64", f"{lower} + {position} * {step}", "index")
             self.memory.start_heap()
             self.shared_out = [*outer, *nest]
             self.read(loop.body.args[1:], sums)

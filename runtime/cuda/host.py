@@ -16,7 +16,7 @@ from tinyad.ir.ops.scalar import wrap
 from tinyad.ir.types import ScalarType
 from tinyad.runtime.cuda.codegen import Module
 from tinyad.runtime.cuda.device import Buffer, Device, dense_strides
-from tinyad.runtime.cuda.launches import WORD, Launcher, Room, Settings
+from tinyad.runtime.cuda.launches import WORD, Launch, Launcher, Room, Settings
 from tinyad.runtime.cuda.plan import Kernel
 from tinyad.runtime.cuda.signature import Role
 from tinyad.runtime.routines import run_routine
@@ -68,6 +68,8 @@ class Call:
         self.values = _Values()
         self.was_seen = False  # something has happened that a second attempt would repeat
         self._is_unchecked = False
+        self._has_doubtful_views = False  # made from the device's numbers, perhaps ahead of a kernel that checks them
+        self._launches: dict[Kernel, tuple[list[Any], Launch]] = {}
         self._cells_used = max((len(site.operands) + 1 for site in module.sites), default=1)
         self._cells = device.allocate((self._cells_used + _CELLS_AT_ONCE,), WORD, zeroed=True)
         self._status = self._cells._replace(shape=(self._cells_used,))
@@ -112,11 +114,11 @@ class Call:
 
     def launch(self, kernel: Kernel) -> None:
         values, (launcher, function) = self.values, self.launchers[kernel]
-        room = self.rooms[kernel]
-        launch = launcher.choose(self.device, lambda value: self.read(values[value]), room)
+        launch = self._shape_of_launch(kernel, launcher)
         scratch = {value: self.device.allocate((words,), WORD) for value, words in launch.scratch_words.items()}
         heap = scratch[None].pointer if None in scratch else 0
-        settings = Settings(launch.team_size, launch.team_count, *room, heap, self._status.pointer, self.max_iterations)
+        room, status = self.rooms[kernel], self._status.pointer
+        settings = Settings(launch.team_size, launch.team_count, *room, heap, status, self.max_iterations)
         for output in launcher.code.outputs:
             values[output] = self._new_cell(output.scalar)
 
@@ -131,6 +133,17 @@ class Call:
         blocks, threads = launch.grid() if kernel.is_parallel else (1, 1)
         function((blocks,), (threads,), tuple(arguments))
         self._is_unchecked = bool(self.module.sites)
+
+    def _shape_of_launch(self, kernel: Kernel, launcher: Launcher) -> Launch:
+        """The steps of a time loop mostly meet the same sizes."""
+        given = [self.values[value] for value in launcher.steering]
+        sizes = [size.number if isinstance(size, Cell) else size for size in given]
+        earlier_sizes, launch = self._launches.get(kernel, (None, None))
+        if launch is None or sizes != earlier_sizes:
+            number = dict(zip(launcher.steering, sizes, strict=True)).__getitem__
+            launch = launcher.choose(self.device, number, self.rooms[kernel])
+            self._launches[kernel] = sizes, launch
+        return launch
 
     def _new_cell(self, type: ScalarType) -> Cell:
         """It holds zero, so that a kernel can sum into it."""
@@ -156,12 +169,17 @@ class Call:
             if status[0]:
                 raise KernelFailure(self.module.sites[status[0] - 1], status[1:]) from None
 
+    def add_product(self, op: Op, *matrices: Buffer) -> None:
+        if self._has_doubtful_views:
+            self.check_status()  # cuBLAS would not skip its work after a failure, as kernels do
+        self.device.add_product(*matrices)
+
     def call(self, op: Op, *buffers: Buffer) -> None:
-        if op.attrs["callee"].run:
+        if op.attrs["callee"].run or self._has_doubtful_views:
             self.check_status()  # the routine must not see what skipped kernels left behind
         self.was_seen |= op.attrs["callee"].visible
         device, count = self.device, op.attrs["inputs"]
-        if op.attrs["callee"].on_device or op.attrs["callee"].run is None:
+        if not op.attrs["callee"].needs_host:
             run_routine(op, device.cupy, [device.array(buffer) for buffer in buffers])
             return
         outputs = [np.empty(buffer.shape, buffer.dtype) for buffer in buffers[count:]]
@@ -177,7 +195,7 @@ class Call:
 
     def view(self, op: Op, source: Buffer, *operands: Any) -> Sequence[Any]:
         """A view may be made ahead of the check that guards its use, so its numbers may be wild."""
-        numbers, first, rank = list(map(self.read, operands)), len(source.shape), op.result.memref.rank
+        numbers, first, rank = self._read_for_view(operands), len(source.shape), op.result.memref.rank
         shape, strides = tuple([max(size, 0) for size in numbers[first : first + rank]]), [0] * rank
         for (v, a), step in zip(op.attrs["axes"], numbers[first + rank :], strict=True):
             strides[v] += step * source.strides[a] if shape[v] > 1 else source.strides[a]
@@ -186,10 +204,14 @@ class Call:
         return [Buffer(source.owner, pointer, shape, tuple(map(wrap, strides)), source.dtype)]
 
     def reshape(self, op: Op, source: Buffer, *sizes: Any) -> Sequence[Any]:
-        shape = tuple([max(self.read(size), 0) for size in sizes])
+        shape = tuple([max(size, 0) for size in self._read_for_view(sizes)])
         if math.prod(shape) != math.prod(source.shape):  # ahead of its check, like a view
             shape = (0,) * len(shape)
         return [source._replace(shape=shape, strides=dense_strides(shape))]
+
+    def _read_for_view(self, scalars: Sequence[Any]) -> list[Any]:
+        self._has_doubtful_views |= any(isinstance(scalar, Cell) for scalar in scalars)
+        return list(map(self.read, scalars))
 
     # Control flow
 
@@ -213,7 +235,7 @@ class Call:
 
 _PACKERS: dict[Role, Callable[[Any, int], int | float]] = {
     Role.INTEGER: lambda scalar, _: 0 if isinstance(scalar, Cell) else int(scalar),
-    Role.FLOAT: lambda scalar, _: 0.0 if isinstance(scalar, Cell) else float(scalar),
+    Role.REAL: lambda scalar, _: 0.0 if isinstance(scalar, Cell) else float(scalar),
     Role.CELL: lambda scalar, _: scalar.buffer.pointer if isinstance(scalar, Cell) else 0,
     Role.POINTER: lambda buffer, _: buffer.pointer,
     Role.SIZE: lambda buffer, axis: buffer.shape[axis],
@@ -235,7 +257,7 @@ _HANDLERS: dict[OpDef, Callable[..., Sequence[Any] | None]] = {
     cache.push: lambda call, op, stack, value: stack.append(value),
     cache.pop: lambda call, op, stack: [stack.pop()],
     cache.at: lambda call, op, stack, position: [stack[call.read(position)]],
-    linalg.matmul: lambda call, op, *matrices: call.device.add_product(*matrices),
+    linalg.matmul: Call.add_product,
     func.call: Call.call,
 }
 _HANDLERS |= {raised: _HANDLERS[plain] for raised, plain in affine.LOWERED.items() if plain in _HANDLERS}

@@ -23,8 +23,10 @@ WORD = np.dtype(np.int64)
 _BUSY_THREADS = 1024  # on each multiprocessor, to hide the latency of memory
 _WAVES = 4  # without scratch memory, more threads than that cost nothing, and even out the load
 _MAX_SCRATCH = 1 << 30  # bytes for one launch, unless a single team needs more
+_UNKNOWN_TRIPS = 1 << 14  # a guess costs less than waiting for the device
 
 Number = Callable[[Value], Any]
+"""The number that the host has for a value, or None if only the device has it."""
 
 
 class Room(NamedTuple):
@@ -72,6 +74,10 @@ class Launcher:
         self._buffers = {
             buffer: home for buffer, home in self.storage.homes.items() if home in (Home.THREAD, Home.TEAM)
         }
+        loops = [*self._nest, *(level for nest in self._inner for level in nest)]
+        sizes = [size for buffer in self._buffers if buffer.op for size in buffer.op.operands]
+        self.steering = list(dict.fromkeys([*(bound for loop in loops for bound in loop.operands[:3]), *sizes]))
+        """All the values that `choose` asks about."""
 
     def choose(self, device: Device, number: Number, room: Room) -> Launch:
         points, busy = max(_points(self._nest, number), 1), device.processors * _BUSY_THREADS
@@ -81,6 +87,8 @@ class Launcher:
         if total := sum(words.values()):
             affordable = min(_MAX_SCRATCH, device.memory // 16) // (total * WORD.itemsize)
             teams = min(teams, affordable // WARP * WARP or max(affordable, 1))
+        if self.code.sums_columns and teams < points:
+            teams -= teams % min(_points(self._nest[1:], number), teams)
         return Launch(members, teams, {value: count * teams for value, count in words.items()})
 
     def team_count(self, points: int, enough: int) -> int:
@@ -116,5 +124,5 @@ def _points(nest: list[Op], number: Number) -> int:
     count = 1
     for loop in nest:
         lower, upper, step = map(number, loop.operands[:3])
-        count *= max(-((lower - upper) // step), 0)
+        count *= _UNKNOWN_TRIPS if lower is None or upper is None else max(-((lower - upper) // step), 0)
     return count

@@ -39,6 +39,6 @@ def wide_loops(ops: Iterable[Op]) -> Iterator[Op]:
 
 
 def loops_marked(accumulation: Op, mark: str) -> list[Op]:
-    """The loops around an accumulation that its attribute `exclusive` or `uniform` names."""
+    """The loops around an accumulation that its attribute `exclusive`, `uniform` or `unread` names."""
     around = list(accumulation.ancestors())
     return [around[distance] for distance in accumulation.attrs.get(mark, ())]

@@ -35,6 +35,11 @@ class Kernel:
         own = {*inside, *(region for op in inside for region in op.regions)}
         return [value for value in used if value.owner not in own]
 
+    def adopt(self, init: Op) -> None:
+        """Takes in a cache that nothing else uses."""
+        self.inputs.remove(init.result)
+        self.ops.insert(0, init)
+
     @property
     def results(self) -> list[Value]:
         return [result for op in self.ops for result in op.results]
@@ -83,8 +88,7 @@ class Plan:
             self.on_device.clear()
         for init, home in homes.items():
             assert home
-            home.ops.insert(0, init)
-            del home.inputs
+            home.adopt(init)
 
     def _is_unplaced(self, op: Op) -> bool:
         return op.kind is cache.init and not self._is_host_cache(op.result)

@@ -85,6 +85,15 @@ template <class T> HELPER void add_over_warp(T* target, T x, i64 members) {
   }
   add_atomically(target, x);
 }
+// A thread that keeps adding to one element sums in a register, until it moves on to another.
+template <class T> HELPER void add_later(T*& target, T& sum, T* element, T x) {
+  if (element != target) {
+    add_atomically(target, sum);
+    target = element;
+    sum = 0;
+  }
+  sum += x;
+}
 
 // status[0] names the first check that failed, and its details follow. Later kernels then do nothing.
 HELPER bool has_failed(i64* status) { return *(volatile i64*)status != 0; }

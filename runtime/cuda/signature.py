@@ -5,16 +5,16 @@ Every parameter is 8 bytes wide, and is given as a Python int, which CuPy passes
 
 from __future__ import annotations
 
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 from tinyad.ir.core import Value
 from tinyad.ir.types import Layout, MemRefType
 
 
-class Role(Enum):
+class Role(IntEnum):
     INTEGER = auto()  # a scalar, where the host has it
-    FLOAT = auto()
+    REAL = auto()
     CELL = auto()  # the address of a scalar that is on the device, or null
     POINTER = auto()  # to the first element of a buffer
     SIZE = auto()

@@ -1,5 +1,6 @@
 """Runs checks that were written for NumPy arrays on the CUDA back end."""
 
+import ctypes
 import importlib
 import os
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from numpy.lib.array_utils import byte_bounds
 from tinyad import backends, options, pipeline
 from tinyad.frontend.array_inputs import is_on_gpu
 from tinyad.runtime.cuda.launches import Launcher
+from tinyad.runtime.cuda.prelude import BLOCK, WARP
 
 ON_GPU = bool(os.environ.get("TINYAD_TEST_ON_GPU"))
 """Whether the tests use the real CuPy, and not the emulator."""
@@ -22,29 +24,37 @@ def sample(items, one_in):
     return list(items) if EVERYTHING else list(items)[::one_in]
 
 
-def uploaded(values):
-    """Arrays keep their strides, and those that share memory still do."""
-    cupy, moved = importlib.import_module("cupy"), list(values)
-    arrays = {k: value for k, value in enumerate(values) if isinstance(value, np.ndarray)}
-    groups = []
-    for low, high, k in sorted((*byte_bounds(array), k) for k, array in arrays.items() if array.size):
-        start, end, members = groups.pop() if groups and low < groups[-1][1] else (low - low % 8, high, [])
-        groups.append((start, max(end, high), [*members, k]))
-    for start, end, members in groups:
-        image = np.full(end - start, 0xFF, np.uint8)
-        layouts = {
-            k: (arrays[k].shape, arrays[k].dtype, arrays[k].ctypes.data - start, arrays[k].strides) for k in members
-        }
-        for k, (shape, dtype, offset, strides) in layouts.items():
-            np.ndarray(shape, dtype, image, offset, strides)[...] = arrays[k]
-        block = cupy.asarray(image)
-        for k, (shape, dtype, offset, strides) in layouts.items():
-            moved[k] = cupy.ndarray(shape, dtype, block.data + offset, strides)
-    return [cupy.asarray(value) if isinstance(value, np.ndarray) else value for value in moved]
+class Mirror:
+    """Copies of arrays on the device. They keep their strides, and those that share memory still do."""
+
+    def __init__(self, values):
+        cupy, self.values, self._blocks = importlib.import_module("cupy"), list(values), {}
+        groups = []
+        for low, high, k in sorted((*byte_bounds(v), k) for k, v in enumerate(values) if _is_array(v) and v.size):
+            start, end, members = groups.pop() if groups and low < groups[-1][1] else (low - low % 8, high, [])
+            groups.append((start, max(end, high), [*members, k]))
+        for start, end, members in groups:
+            on_host = (ctypes.c_char * (end - start)).from_address(start)
+            on_host.owners = [values[k] for k in members]
+            block = cupy.asarray(np.frombuffer(on_host, np.uint8))
+            self._blocks[block.data.mem.ptr] = on_host
+            for k, array in zip(members, on_host.owners, strict=True):
+                first = block.data + (array.ctypes.data - start)
+                self.values[k] = cupy.ndarray(array.shape, array.dtype, first, array.strides)
+        self.values = [cupy.asarray(value) if _is_array(value) else value for value in self.values]
+
+    def on_host(self, result):
+        """A view of a copy becomes that view of the original."""
+        if not is_on_gpu(result):
+            return result
+        block = result.data.mem.ptr
+        if block not in self._blocks:
+            return result.get()
+        return np.ndarray(result.shape, result.dtype, self._blocks[block], result.data.ptr - block, result.strides)
 
 
-def downloaded(value):
-    return value.get() if is_on_gpu(value) else value
+def _is_array(value):
+    return isinstance(value, np.ndarray)
 
 
 def through_the_device(lowered):
@@ -52,13 +62,13 @@ def through_the_device(lowered):
     executable, written = backends.load_on_gpu(lowered), pipeline.written_arguments(lowered)
 
     def run(*inputs):
-        moved = uploaded(inputs)
+        mirror = Mirror(inputs)
         try:
-            results = executable(*moved)
+            results = executable(*mirror.values)
         finally:
             for position in written:
-                inputs[position][...] = moved[position].get()
-        return [downloaded(result) for result in results]
+                inputs[position][...] = mirror.values[position].get()
+        return list(map(mirror.on_host, results))
 
     return run
 
@@ -75,3 +85,12 @@ def launching(team_size, team_count=3):
         mock.patch.object(Launcher, "team_count", return_value=team_count),
     ):
         yield
+
+
+def in_every_launch(check, **changes):
+    """Runs `check()` on the CUDA back end, as it chooses to launch its kernels and then with each size of team."""
+    with on_cuda(**changes):
+        check()
+        for team_size in (WARP, BLOCK):
+            with launching(team_size):
+                check()

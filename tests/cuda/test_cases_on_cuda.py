@@ -1,26 +1,48 @@
-"""The cases and the workloads give plain Python's value and derivatives, however their kernels are launched."""
+"""The checks of the CPU back end, repeated on the CUDA back end: cases, workloads, generated programs, the library."""
+
+from random import Random
 
 import pytest
 
 from benchmarks import workloads
 from tests.cases import arrays, loops, oracle, programs
-from tests.cuda.harness import launching, on_cuda, sample
-from tinyad.runtime.cuda.prelude import BLOCK, WARP
+from tests.cuda.harness import in_every_launch, on_cuda, sample
+from tests.generated.checks import Expectation, IllConditioned
+from tests.generated.programs import generate
+
+CASES = [*loops.CASES, *arrays.CASES, *programs.CASES]
 
 
-def check(function, args, expected):
-    with on_cuda(verify=True):
-        oracle.check(function, args, expected)
-        for team_size in (WARP, BLOCK):
-            with launching(team_size):
-                oracle.check(function, args, expected)
-
-
-@pytest.mark.parametrize("case", sample([*loops.CASES, *arrays.CASES, *programs.CASES], 6), ids=lambda c: c[0].__name__)
+@pytest.mark.parametrize("case", sample(CASES, one_in=6), ids=lambda case: case[0].__name__)
 def test_case(case):
-    check(*case)
+    in_every_launch(lambda: oracle.check(*case), verify=True)
+
+
+@pytest.mark.parametrize("case", sample(CASES[1::3], one_in=6), ids=lambda case: case[0].__name__)
+def test_case_when_everything_is_pushed(case):
+    with on_cuda(disabled=frozenset({"min-cut", "flat-tapes", "deferral"})):
+        oracle.check(*case)
 
 
 @pytest.mark.parametrize("name", workloads.NAMES)
 def test_workload(name):
-    check(getattr(workloads, name), workloads.small_inputs(name), None)
+    in_every_launch(lambda: oracle.check(getattr(workloads, name), workloads.small_inputs(name), None), verify=True)
+
+
+def check_generated(seed):
+    random = Random(f"cuda {seed}")
+    while True:
+        program = generate(random, False)
+        try:
+            expectation = Expectation(program.function, program.arguments)
+        except IllConditioned:
+            continue
+        print(program)
+        return in_every_launch(
+            lambda: [*map(expectation.check, program.transforms)], disabled=program.disabled, verify=True
+        )
+
+
+@pytest.mark.parametrize("seed", sample(range(24), one_in=8))
+def test_generated_program(seed):
+    check_generated(seed)

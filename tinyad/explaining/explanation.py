@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tinyad import options, pipeline
 from tinyad.ad.report import Report
@@ -18,6 +18,9 @@ from tinyad.ir.core import Function
 from tinyad.ir.errors import Misspeculation
 from tinyad.ir.printer import print_function
 from tinyad.transforms import ArgNums, grad
+
+if TYPE_CHECKING:
+    from tinyad.explaining.kernels import OnGpu
 
 _TARGETS = ("cpu", "cuda")
 
@@ -46,14 +49,24 @@ class Explanation:
 
     @functools.cached_property
     def source(self) -> str:
-        """The generated code."""
+        """The generated code: LLVM IR, or CUDA C."""
         from tinyad.runtime import cpu
 
+        if self._settings.target == "cuda":
+            return self._on_gpu.source
         with compiling():
             return cpu.compile_function(self._stages["lowered"].clone()).llvm
 
+    @functools.cached_property
+    def _on_gpu(self) -> OnGpu:
+        from tinyad.explaining.kernels import on_gpu
+
+        with compiling():
+            return on_gpu(self._stages["lowered"])
+
     def __repr__(self) -> str:
-        return listing(self._stages, self._report, self._kept, self.tape_bytes)
+        placements = self._on_gpu.placements if self._settings.target == "cuda" else []
+        return listing(self._stages, self._report, self._kept, self.tape_bytes, placements)
 
 
 def explain(

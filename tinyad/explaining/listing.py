@@ -22,7 +22,13 @@ _KINDS = {
 }
 
 
-def listing(stages: Mapping[str, Function], report: Report, kept: Counter[Kept], tape_bytes: int) -> str:
+def listing(
+    stages: Mapping[str, Function],
+    report: Report,
+    kept: Counter[Kept],
+    tape_bytes: int,
+    on_gpu: Sequence[Sequence[str]],
+) -> str:
     name = stages["staged"].name
     heading = f"{name}: {_size(tape_bytes)} of tape at the peak" if tape_bytes else f"{name}: no tape"
     if not report.plans:
@@ -35,6 +41,7 @@ def listing(stages: Mapping[str, Function], report: Report, kept: Counter[Kept],
         "Recomputed": _lines(floats),
         "Reversed one iteration at a time, with no tape across iterations": _lines(report.untaped),
         "Loops": _loops(stages["optimized"], stages["differentiated"]),
+        "On the GPU": _table(on_gpu),
     }
     parts = ["\n  ".join([title, *rows]) for title, rows in sections.items() if rows]
     return "\n\n".join([heading, *parts])

@@ -6,6 +6,7 @@ The marks are attributes, so the IR keeps its meaning. A loop is named by its di
     unaliased          on a parallel loop: nothing that it writes is memory of another buffer that it uses
     exclusive = [...]  on an accumulation: no other iteration of these loops touches the element, so it needs no atomic
     uniform = [...]    on an accumulation: the iterations of these loops visit the same elements, in the same order
+    unread = [...]     on an accumulation: these loops only add to the buffer, so the addition may wait until they end
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from tinyad.analysis.effects import Summary, may_interfere, outer_accesses
 from tinyad.analysis.estimates import Estimates
 from tinyad.ir.builder import Builder
 from tinyad.ir.core import Constant, Function, Op, Value, captured, constant
-from tinyad.ir.definition import Control, accessed
+from tinyad.ir.definition import Control, Effect, accessed
 from tinyad.ir.linear import linear, span
 from tinyad.ir.ops import arith, linalg, memref, scf
 from tinyad.ir.types import Layout
@@ -64,8 +65,8 @@ def mark_kernels(function: Function) -> None:
     marks: dict[tuple[Op, str], list[int]] = defaultdict(list)
     for loop in loops:
         additions = [op for op in loop.body.walk() if op.kind is memref.accumulate]
-        for mark, found in ("exclusive", _exclusive(loop, additions, aliasing)), ("uniform", _uniform(loop, additions)):
-            for op in found:
+        for mark, select in ("exclusive", _exclusive), ("uniform", _uniform), ("unread", _unread):
+            for op in select(loop, additions, aliasing) if additions else ():
                 marks[op, mark].append(list(op.ancestors()).index(loop))
         if _is_unaliased(loop, aliasing):
             loop.attrs["unaliased"] = True
@@ -91,14 +92,19 @@ def _exclusive(loop: Op, additions: list[Op], aliasing: Aliasing) -> list[Op]:
     return [op for op in additions if site(op) not in colliding and has_distinct_elements(accessed(op)[0])]
 
 
-def _uniform(loop: Op, additions: list[Op]) -> list[Op]:
+def _uniform(loop: Op, additions: list[Op], aliasing: Aliasing) -> list[Op]:
     varying = set(loop.body.args)
-    for op in loop.body.walk() if additions else ():
+    for op in loop.body.walk():
         if op.regions or op.kind is memref.alloc or not varying.isdisjoint(op.operands):
             varying.update(op.results, *(region.args for region in op.regions))
         if op.kind.control is Control.COUNTED and op.operands[0] not in varying:
             varying.discard(op.body.args[0])
     return [op for op in additions if varying.isdisjoint(op.operands[1:])]
+
+
+def _unread(loop: Op, additions: list[Op], aliasing: Aliasing) -> list[Op]:
+    seen = {access.target for access in Summary([loop]).accesses if access.effect is not Effect.ADD}
+    return [op for op in additions if not any(aliasing.may_alias(accessed(op)[0], other) for other in seen)]
 
 
 def _is_unaliased(loop: Op, aliasing: Aliasing) -> bool:
@@ -114,8 +120,6 @@ def _is_unaliased(loop: Op, aliasing: Aliasing) -> bool:
 def _collapsible_depth(loop: Op, aliasing: Aliasing) -> int:
     parent = loop.parent
     if parent is None or not parent.kind.parallel or not _is_all_that_matters(loop, parent, aliasing):
-        return 0
-    if _would_scatter_a_sum(loop):
         return 0
     depth = 0
     for outer in loop.ancestors():
@@ -149,14 +153,3 @@ def _is_all_that_matters(loop: Op, parent: Op, aliasing: Aliasing) -> bool:
             return False
         after.remove(leaving.op)
     return not initial and not after
-
-
-def _would_scatter_a_sum(loop: Op) -> bool:
-    """A short row that all iterations of the parent add to is better left to one thread, so that warps can sum it."""
-    is_short = all(isinstance(bound, Constant) for bound in loop.operands[:2])
-    for op in loop.body.walk() if is_short else ():
-        if uniform := op.attrs.get("uniform"):
-            distance = list(op.ancestors()).index(loop)
-            if distance + 1 in uniform and distance not in uniform:
-                return True
-    return False
