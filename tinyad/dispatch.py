@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyad import backends, options, pipeline
+from tinyad import backends, options, pickling, pipeline
 from tinyad.frontend.array_inputs import is_on_gpu, write_back
 from tinyad.frontend.calls import call
 from tinyad.frontend.functions import Transformed
@@ -181,10 +181,14 @@ class Compiled(Transformed):
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> Any:
-        module = sys.modules.get(self.__module__)
-        if getattr(module, getattr(self, "__qualname__", ""), None) is self and self.__module__ != "__main__":
-            return self.__qualname__  # used as a decorator, so the plain function has no name of its own
-        return Compiled, (self._rule, self._function, self._options)
+        if pickling.is_importable(self):
+            return self.__qualname__  # used as a decorator
+        function = pickling.picklable(self._function)
+        return pickling.restore, (Compiled, pickling.sources_for(function), self._rule, function, self._options)
+
+    @functools.cached_property
+    def _named_copy(self) -> Any:
+        return pickling.named_copy(self._function)
 
     def __repr__(self) -> str:
         return f"<tinyad transform of {self._function!r}>"

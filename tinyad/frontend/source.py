@@ -13,8 +13,11 @@ from types import CodeType, FunctionType
 from typing import Any
 
 Definition = ast.FunctionDef | ast.Lambda
+Text = tuple[str, tuple[str, ...]]
+"""The name and the lines of a file."""
 
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
+_PICKLED_FILE = "<dynamic-code>"  # what cloudpickle calls every file
 _TOP_LEVEL_AWAIT = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 
 
@@ -26,6 +29,23 @@ class Source:
 
 
 _found: dict[tuple[CodeType, str], Source] = {}
+_offered: dict[Text, None] = {}
+
+
+def offer_source(file: str, lines: tuple[str, ...]) -> None:
+    """The text of a file in another process, for functions that come from there."""
+    _offered[file, lines] = None
+
+
+def _texts(function: FunctionType) -> Iterator[Text]:
+    """Where the function may be defined."""
+    file = function.__code__.co_filename
+    yield from (text for text in reversed(list(_offered)) if file in (text[0], _PICKLED_FILE))
+    if file == _PICKLED_FILE:
+        file = function.__globals__.get("__file__") or file
+    yield file, tuple(linecache.getlines(file, function.__globals__))
+    linecache.checkcache(file)
+    yield file, tuple(linecache.getlines(file, function.__globals__))
 
 
 def find_source(function: FunctionType) -> Source | None:
@@ -33,12 +53,9 @@ def find_source(function: FunctionType) -> Source | None:
     code = function.__code__
     key = (code, code.co_filename)
     if key not in _found:
-        for refresh in (False, True):
-            if refresh:
-                linecache.checkcache(code.co_filename)
-            lines = tuple(linecache.getlines(code.co_filename, function.__globals__))
+        for file, lines in _texts(function):
             if node := _matching_definition(code, lines):
-                _found[key] = Source(node, code.co_filename, lines)
+                _found[key] = Source(node, file, lines)
                 break
     return _found.get(key)
 
