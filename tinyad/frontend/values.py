@@ -191,7 +191,15 @@ class Array(Staged):
         dtypes.element_type(dtype)
         axes = tuple(range(len(shape)) if order is None else order)
         last = emit.ops[-1] if emit.ops else None
-        return Array(shape, dtype, _Pending(element, axes, emit.block, last, stage.writes, emit.location))
+        location = emit.location
+
+        def located(indices: Sequence[Value]) -> Value:
+            user, builder().location = builder().location, location
+            value = element(indices)
+            builder().location = user
+            return value
+
+        return Array(shape, dtype, _Pending(located, axes, emit.block, last, stage.writes, location))
 
     @staticmethod
     def allocate(shape: Sequence[Size], dtype: DType, order: Sequence[int] | None = None, **attrs: Any) -> Array:
