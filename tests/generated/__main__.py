@@ -2,6 +2,7 @@
 
 import argparse
 import faulthandler
+import gc
 import itertools
 import sys
 import time
@@ -9,7 +10,7 @@ from collections import Counter
 from dataclasses import replace
 from random import Random
 
-from tests.generated.checks import BACKENDS, IllConditioned, first_failure
+from tests.generated.checks import BACKENDS, REACHED, IllConditioned, first_failure
 from tests.generated.programs import TRANSFORMS, generate
 from tests.generated.shrinking import shrink
 from tinyad import pipeline
@@ -23,7 +24,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop early, after this long")
     parser.add_argument("--large", action="store_true", help="large arrays, in native code only")
     parser.add_argument("--backend", choices=BACKENDS, help="only this one")
-    parser.add_argument("--transform", action="append", choices=TRANSFORMS, help="instead of grad and one at random")
+    parser.add_argument("--transform", action="append", choices=TRANSFORMS, help="instead of those chosen at random")
     parser.add_argument("--disable", action="append", default=[], choices=sorted(pipeline.OPTIONAL), help="always")
     parser.add_argument("--shrink-seconds", type=float, default=30, help="for each kind of failure")
     return parser.parse_args()
@@ -31,6 +32,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     faulthandler.enable()
+    gc.set_threshold(50_000)  # the compiler makes many short-lived objects
     flags, started = parse_arguments(), time.monotonic()
     backends = [flags.backend] if flags.backend else ["native"] if flags.large else list(BACKENDS)
     checked, discarded, kinds, transforms = 0, 0, Counter[str](), Counter[str]()
@@ -50,6 +52,7 @@ def main() -> int:
             continue
         checked += 1
         transforms.update(program.transforms)
+        REACHED["min-cut off"] += "min-cut" in program.disabled
         if failure:
             kinds[failure.kind] += 1
             print(f"program {number} fails in {failure.transform}: {failure.kind}", flush=True)
@@ -58,6 +61,7 @@ def main() -> int:
         if checked % 100 == 0:
             print(f"{checked} checked, {kinds.total()} failed", flush=True)
     print(f"{checked} programs on {' and '.join(backends)} in {time.monotonic() - started:.0f} s: {dict(transforms)}")
+    print(f"paths reached: {dict(REACHED)}")
     print(f"{kinds.total()} failed; {discarded} more were too ill-conditioned to compare")
     for kind, count in kinds.most_common():
         print(f"{count:6} {kind}")

@@ -3,16 +3,20 @@
 import functools
 import re
 import traceback
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 
 import tinyad
 from tests.generated import oracle
 from tests.generated.oracle import ACTIVE, flat, shaped_like
-from tests.generated.programs import TRANSFORMS, Program
-from tinyad import options
+from tests.generated.programs import SECOND_ORDER, TRANSFORMS, Program
+from tinyad import options, pipeline
+from tinyad.ad.checkpoints import CHECKPOINTS
 from tinyad.ir.core import Function
 from tinyad.runtime import cpu
 from tinyad.runtime.interpreter import interpret
@@ -21,6 +25,11 @@ BACKENDS = {"interpreter": interpret, "native": lambda function: cpu.load(cpu.ge
 TOLERANCE = 1e-8
 _MAX_MAGNITUDE = 1e5
 _MAX_JET_INPUTS = 100
+_LIMITS_TRIED = 4
+_RARE = ("wavefront", "gather", "fuse", "split", "buffer-branches")
+
+REACHED = Counter[str]()
+"""How many compiled functions took each path that only some programs reach."""
 
 Arguments = tuple[Any, ...]
 
@@ -54,6 +63,31 @@ def projected_gradient_function(f: Any) -> Any:
         return dx @ direction[0] + np.sum(dA * direction[1]) + dp * direction[2]
 
     return projected_gradient
+
+
+def packed_function(f: Any) -> Any:
+    def packed(point, rest):
+        return f(*point, *rest)
+
+    return packed
+
+
+def in_little_memory(f: Any, args: Arguments) -> Any:
+    """The value and gradient, under a limit that leaves room for few states. Each refusal says what would do."""
+    limit = 32 * flat(args[:ACTIVE]).size
+    for _ in range(_LIMITS_TRIED):
+        try:
+            return tinyad.value_and_grad(f, (0, 1, 2), memory_limit=limit)(*args)
+        except ValueError as error:
+            if not (least := re.search(r"the least that would do is (\d+) bytes", str(error))):
+                raise
+            limit = int(least[1]) * 3 // 2
+        except tinyad.UnsupportedError as error:
+            if "memory_limit cannot checkpoint" not in str(error):
+                raise
+            REACHED["memory_limit refused"] += 1  # as documented, for a loop whose state has no fixed size
+            limit = None
+    raise AssertionError("no memory_limit that the errors suggested would do")
 
 
 class Expectation:
@@ -111,6 +145,10 @@ class Expectation:
                 return tinyad.jit(f)(*args)
             case "grad":
                 return tinyad.value_and_grad(f, (0, 1, 2))(*args)
+            case "grad in little memory":
+                return in_little_memory(f, args)
+            case "hvp":
+                return None, tinyad.hvp(packed_function(f), point, first, rest)
             case "jvp":
                 return tinyad.jvp(f, args, (*first, *[None] * len(rest)))
             case "jvp of jvp":
@@ -120,22 +158,47 @@ class Expectation:
         inner = slope_function(f) if transform == "grad of jvp" else projected_gradient_function(f)
         return tinyad.value_and_grad(inner, (0, 1, 2))(*point, rest, first)
 
+    @functools.cached_property
+    def second_slope(self) -> float:
+        if self.curvature is not None:
+            return self.directions[1] @ self.curvature
+        return oracle.second_slope(self.function, self.arguments(), *self.directions)
+
+    def compare_gradient(self, gradient: Any) -> None:
+        if self.gradient is not None:
+            assert_close(flat(gradient), self.gradient, "gradient")
+        assert_close(self.directions @ flat(gradient), self.slopes, "gradient")
+
     def compare(self, transform: str, result: Any) -> None:
         value, derivative = (result, None) if transform == "jit" else result
         if transform == "jvp of grad":
-            assert_close(flat(value), self.gradient, "gradient")
-        else:
-            assert_close(value, self.slopes[0] if " of " in transform else self.value, "value")
-        if transform == "grad":
-            if self.gradient is not None:
-                assert_close(flat(derivative), self.gradient, "gradient")
-            assert_close(self.directions @ flat(derivative), self.slopes, "gradient")
+            self.compare_gradient(value)
+        elif transform != "hvp":
+            assert_close(value, self.slopes[0] if transform in SECOND_ORDER else self.value, "value")
+        if transform in ("grad", "grad in little memory"):
+            self.compare_gradient(derivative)
         elif transform == "jvp":
             assert_close(derivative, self.slopes[0], "slope")
         elif transform == "jvp of jvp":
-            assert_close(derivative, self.directions[1] @ self.curvature, "second derivative")
-        elif transform != "jit":
-            assert_close(flat(derivative), self.curvature, "second derivative")
+            assert_close(derivative, self.second_slope, "second derivative")
+        elif transform in SECOND_ORDER:
+            if self.curvature is not None:
+                assert_close(flat(derivative), self.curvature, "second derivative")
+            assert_close(self.directions[1] @ flat(derivative), self.second_slope, "second derivative")
+
+
+@contextmanager
+def counting_effects_of(*passes: str) -> Iterator[None]:
+    """Adds to `REACHED` whenever one of the passes changes the number of ops."""
+
+    def counted(name: str, run: Callable[[Function], object], function: Function) -> None:
+        before = len(function.body.walk())
+        run(function)
+        REACHED[name] += len(function.body.walk()) != before
+
+    wrapped = {name: functools.partial(counted, name, pipeline.PASSES[name]) for name in passes}
+    with mock.patch.dict(pipeline.PASSES, wrapped):
+        yield
 
 
 class _Switch:
@@ -144,6 +207,9 @@ class _Switch:
     current = ""
 
     def __call__(self, function: Function) -> Callable[..., list[Any]]:
+        ops = function.body.walk()
+        REACHED["threads"] += any("threads" in op.attrs for op in ops)
+        REACHED["checkpoints"] += any(op.attrs.get("tape") == CHECKPOINTS for op in ops)
         build = functools.cache(lambda name: BACKENDS[name](function))
         return lambda *inputs: build(self.current)(*inputs)
 
@@ -174,7 +240,7 @@ def failures(
     switch = _Switch()
     for transform in transforms:
         try:
-            with options.using(backend=switch, disabled=disabled, verify=True):
+            with options.using(backend=switch, disabled=disabled, verify=True), counting_effects_of(*_RARE):
                 for switch.current in backends:
                     expectation.check(transform)
         except Exception as error:

@@ -81,6 +81,7 @@ def _elementwise(taylor: Callable[[float], tuple[float, ...]]) -> np.ufunc:
 def _numpy_for(dtype: type, **replaced: Any) -> dict[str, Any]:
     """The globals under which a function makes its arrays of `dtype`."""
     makers = {"zeros": lambda shape: np.full(shape, 0.0, dtype), "ones": lambda shape: np.full(shape, 1.0, dtype)}
+    makers["array"] = lambda items: np.array(items, dtype)
     return {"np": SimpleNamespace(**vars(np) | makers | replaced)}
 
 
@@ -112,6 +113,12 @@ def jet(function: Any, args: Sequence[Any], direction: np.ndarray) -> Jet:
     result = Jet.of(_run(function, _JETS, args, np.array(list(seeds), object)))
     zeros = np.zeros(direction.size)
     return Jet(result.value, result.slope, result.gradient + zeros, result.curvature + zeros)
+
+
+def second_slope(function: Any, args: Sequence[Any], first: np.ndarray, second: np.ndarray) -> float:
+    """The second derivative along two directions, at a cost that is only linear in the number of inputs."""
+    seeds = map(Jet, flat(args[:ACTIVE]).tolist(), first.tolist(), second.tolist())
+    return Jet.of(_run(function, _JETS, args, np.array(list(seeds), object))).curvature
 
 
 def complex_step(function: Any, args: Sequence[Any], direction: np.ndarray) -> float:

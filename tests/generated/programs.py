@@ -13,15 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from tests.generated.statements import Statements
+from tests.generated.algorithms import Algorithms
 from tinyad import pipeline
 
-SECOND_ORDER = ("jvp of jvp", "jvp of grad", "grad of jvp", "grad of grad")
-TRANSFORMS = ("grad", "jit", "jvp", *SECOND_ORDER)
+SECOND_ORDER = ("hvp", "jvp of jvp", "jvp of grad", "grad of jvp", "grad of grad")
+TRANSFORMS = ("grad", "grad in little memory", "jit", "jvp", *SECOND_ORDER)
 
 _SMALL_SIZES = (3, 4, 4, 5, 5, 6, 7)  # up to 4, an extent is static
 _LARGE_SIZES = ((37, 19), (211, 67), (20011, 5), (1031, 33))
 _TAME = 1e4
+_TOO_MANY_FOR_JETS = 20_000
 
 
 @functools.cache
@@ -62,13 +63,18 @@ class Program:
 
 
 def generate(random: Random, large: bool = False) -> Program:
-    """Large programs reach the vector and threaded code. Each program gets `grad` and one other transform."""
+    """Large programs reach the vector and threaded code. Each program gets a gradient, and half one more transform."""
     n, m = random.choice(_LARGE_SIZES) if large else (random.choice(_SMALL_SIZES), random.choice(_SMALL_SIZES[:5]))
-    source = Statements(random, n, m, max_repeats=65_000 if large else 130).function()
+    writer = Algorithms(random, n, m, max_repeats=65_000 if large else 130)
+    is_limited = writer.chance(10)
+    source = writer.function(*[writer.long_time_loop] * is_limited, *[writer.algorithm] * large)
     percent = random.choice((0, 0, 0, 10, 25, 60))
-    disabled = frozenset(name for name in sorted(pipeline.OPTIONAL) if random.randrange(100) >= 100 - percent)
-    other = random.choice(("jit", "jvp") if large else ("jit", "jit", "jvp", "jvp", *SECOND_ORDER))
-    return Program(source, n, m, random.randrange(6) == 5, disabled, ("grad", other))
+    disabled = frozenset(name for name in sorted(pipeline.OPTIONAL) if writer.chance(percent))
+    transforms = ["grad in little memory" if is_limited else "grad"]
+    if writer.chance(50):
+        second_order = SECOND_ORDER if n * m < _TOO_MANY_FOR_JETS else ()
+        transforms.append(random.choice(("jit", "jit", "jvp", "jvp", "jvp", *second_order)))
+    return Program(source, n, m, writer.chance(17), disabled, tuple(transforms))
 
 
 def sample(size: int, seed: int = 0, large: bool = False) -> Iterator[tuple[Callable[..., Any], tuple[Any, ...]]]:

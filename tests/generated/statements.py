@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Callable
 from random import Random
 
-from tests.generated.expressions import THRESHOLDS, Expressions, Index, Scope, Shape
+from tests.generated.expressions import THRESHOLDS, Expressions, Index, Scope
 
 Lines = list[str]
 MAX_DEPTH = 3
@@ -27,7 +27,8 @@ class Statements(Expressions):
     def fresh(self, prefix: str) -> str:
         return f"{prefix}{next(self.serials)}"
 
-    def function(self) -> str:
+    def function(self, *openings: Callable[[Scope], Lines | None]) -> str:
+        """`openings` write its first statements."""
         scope = Scope(["p", "s"], {"c": ("n",), "W": ("m", "m"), "A": ("n", "m"), "x": ("n",)})
         lines = [
             "n, m = A.shape" if self.chance(50) else "n, m = len(x), len(W)",
@@ -35,6 +36,9 @@ class Statements(Expressions):
         ]
         for _ in range(self.pick(0, 1, 1, 2)):
             lines += self.new_array(scope)
+        for opening in openings:
+            self.budget -= 2
+            lines += opening(scope) or []
         while self.budget > 0:
             lines += self.statement(scope)
         terms = ["s", *(self.summary(scope, name) for name in scope.arrays if self.was_changed(name, lines))]
@@ -57,7 +61,7 @@ class Statements(Expressions):
         self.budget -= 1
         of_scalars = [self.accumulate, self.store, self.store, self.assign, self.accumulate]
         of_arrays = [self.update_slice, self.update_slice, self.new_array, self.rebind, self.rotate, self.choose]
-        compound = [self.for_loop] * 4 + [self.time_loop] * 2 + [self.while_loop, self.branch, self.branch, self.idiom]
+        compound = [self.for_loop] * 4 + [self.time_loop, self.branch, self.algorithm] * 2 + [self.while_loop]
         writers: list[Callable[[Scope], Lines | None]] = of_scalars * (1 + scope.in_loop) + of_arrays
         if scope.depth < MAX_DEPTH and self.budget >= 0:
             writers += compound * (1 if scope.depth else 3)
@@ -157,12 +161,28 @@ class Statements(Expressions):
     def time_loop(self, scope: Scope) -> Lines:
         """A few steps that mostly work on whole arrays."""
         inner = scope.nested(Index(i := self.fresh("i"), "3"), 3)
-        writers = (self.update_slice, self.rebind, self.rebind, self.rotate, self.for_loop, self.statement)
+        return [f"for {i} in range({self.pick('k', 'k', '3', 'k - 2')}):", *self.time_step(inner)]
+
+    def long_time_loop(self, scope: Scope) -> Lines:
+        """Enough steps that a memory limit makes some run again."""
+        step, i = self.fresh("i"), self.fresh("i")
+        inner = scope.nested(Index(i, "3"), 10)
+        name = self.pick("x", "A")
+        body = [f"{i} = {step} % 3", f"{name}[:] = np.sin({name}) + 0.1 * {self.scalar(inner, 1)}"]
+        if self.chance(25):
+            header, body = [f"{step} = 0", f"while {step} < 4 * k:"], [f"{step} += 1", *body]
+        else:
+            header = [f"for {step} in range({self.pick('4 * k', '9', '1, 9 * k, 3', '4 * k, 0, -1')}):"]
+        return [*header, *indented(body), *self.time_step(inner)]
+
+    def time_step(self, inner: Scope) -> Lines:
+        of_arrays = (self.update_slice, self.rebind, self.rebind, self.rotate)
+        writers = (*of_arrays, self.for_loop, self.algorithm, self.statement)
         body: Lines = []
         for _ in range(self.pick(1, 2, 3)):
             self.budget -= 1
             body += self.first_of(*(lambda writer=writer: writer(inner) for writer in writers))
-        return [f"for {i} in range({self.pick('k', 'k', '3', 'k - 2')}):", *indented(body)]
+        return indented(body)
 
     def while_loop(self, scope: Scope) -> Lines:
         i, y = self.fresh("i"), self.fresh("t")
@@ -188,50 +208,6 @@ class Statements(Expressions):
         exits = [f"return s + {self.scalar(scope, 1)}", *(["break", "continue"] * 2 if scope.in_loop else [])]
         return [f"if {self.condition(scope)}:", f"    {self.pick(*exits)}"]
 
-    # Whole algorithms, which chance alone would seldom put together
-
-    def idiom(self, scope: Scope) -> Lines | None:
-        return self.pick(self.independent_iterations, self.independent_iterations, self.factorization)(scope)
-
-    def independent_iterations(self, scope: Scope) -> Lines | None:
-        """A sum of terms or a map, in which each iteration works on a number and an array of its own."""
-        if not (extent := self.loop_extent(scope)):
-            return None
-        header, outer = self.header(scope, extent)
-        reads = Scope([name for name in outer.scalars if name != "s"], outer.arrays, outer.indices, outer.repeats)
-        i, j, y, own, out = outer.indices[-1].name, *map(self.fresh, "ittu")
-        body = [f"{y} = {self.scalar(reads, 1)}"]
-        if self.chance(50):
-            body += [f"{own} = {self.array(reads, ('m',), 1)}"]
-            reads.arrays[own] = ("m",)
-        inner = reads.nested(Index(j, "3"), 3)
-        steps = [f"{y} = 0.7 * np.sin({y} + {self.scalar(inner, 1)})"]
-        if own in reads.arrays:
-            steps += [self.pick(f"{own}[{j}] *= {y}", f"{own} = np.cos({own} * {y})"), f"{y} += {own}[{j} - 1]"]
-        if self.chance(50):
-            body += [f"{j} = 0", f"while abs({y}) > 0.137 and {j} < 3:", *indented([*steps, f"{j} += 1"])]
-        else:
-            body += [f"for {j} in range(k):", *indented(steps)]
-        if self.chance(50):
-            return [header, *indented([*body, f"s += {y} * {self.scalar(reads, 0)} / {extent}"])]
-        scope.arrays[out] = (extent,)
-        store = self.pick(f"{out}[{i}] = {y}", f"{out}[{self.index(reads, extent)}] += {y}")
-        return [f"{out} = np.zeros({extent})", header, *indented([*body, store])]
-
-    def factorization(self, scope: Scope) -> Lines | None:
-        """Elimination in place, by elements or by slices."""
-        if scope.repeats * self.sizes["m"] ** 3 > 2 * self.max_repeats:
-            return None
-        shape: Shape = ("m", "m")
-        u, i, j, h = map(self.fresh, "uiii")
-        start = f"{u} = {self.pick(self.array(scope, shape, 0), '0.5 * W')} + A.T @ A / n"
-        scope.arrays[u] = shape
-        pivot = f"(1.5 + {u}[{i}, {i}] ** 2)"
-        rows = [f"for {j} in range({i} + 1, m):", f"    {u}[{j}, {i}] /= {pivot}"]
-        body = self.pick(
-            [*rows, f"    for {h} in range({i} + 1, m):", f"        {u}[{j}, {h}] -= {u}[{j}, {i}] * {u}[{i}, {h}]"],
-            [*rows, f"    {u}[{j}, {i} + 1 :] -= {u}[{j}, {i}] * {u}[{i}, {i} + 1 :]"],
-            [f"for {j} in range({i} + 1):", f"    {u}[{i}, {j}] -= {u}[{i}, :{j}] @ {u}[{j}, :{j}] / {pivot}"],
-            [f"{u}[{i} + 1 :, {i} :] -= {u}[{i} + 1 :, {i}, None] * {u}[{i}, {i} :] / {pivot}"],
-        )
-        return [start, f"for {i} in range(m):", *indented(body)]
+    def algorithm(self, scope: Scope) -> Lines | None:
+        """None here: see `Algorithms`."""
+        return None
