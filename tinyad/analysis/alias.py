@@ -100,12 +100,13 @@ class Aliasing:
         return not self.reach(first).isdisjoint(self.roots(second))
 
     def may_alias(self, first: Value, second: Value) -> bool:
-        """Whether two values that are in scope together may share memory."""
+        """Whether the two may share memory. Only values that are in scope together can be proved distinct by lanes."""
         first, second = base(first), base(second)
         if first is second or not self.share_roots(first, second):
             return first is second
         if (first, second) not in self._distinct:
-            self._distinct[first, second] = self._prove_distinct(first, second)
+            early, late = sorted((first, second), key=self.order.defined_at)
+            self._distinct[first, second] = _is_around(early.block, late.block) and self._prove_distinct(early, late)
         return not self._distinct[first, second]
 
     def is_visible(self, buffer: Value) -> bool:
@@ -136,6 +137,12 @@ class Aliasing:
             else:
                 pending += [(early, source) for source in sources]
         return True
+
+
+def _is_around(outer: Block | None, inner: Block | None) -> bool:
+    while inner is not None and inner is not outer:
+        inner = inner.owner.block if inner.owner else None
+    return inner is outer
 
 
 def _sources(value: Value) -> list[Value] | None:

@@ -1,0 +1,31 @@
+"""Each fault that generated programs have found, cut down to a few lines."""
+
+import functools
+
+import numpy as np
+import pytest
+
+from tests.generated.checks import BACKENDS, Expectation, failures
+from tests.generated.programs import arguments
+
+
+def check(function, transform="grad", *, n=5, m=4, strided=False, disabled=(), backends=tuple(BACKENDS)):
+    expectation = Expectation(function, functools.partial(arguments, n, m, strided))
+    for failure in failures(expectation, [transform], frozenset(disabled), backends):
+        pytest.fail(str(failure), pytrace=False)
+
+
+def test_a_write_after_a_loop_reaches_the_array_that_its_last_iteration_made():
+    def f(x, A, p, c, W, idx, k):
+        i = 1
+        while i < 2 and A[2, 0] < 0.583:
+            i += 1
+            A = np.exp(-A)
+            j, first = 1, A[0, i % 3]
+            while j < 2 and first > 0.137:
+                j += 1
+                c[i] = A[i % 4, i % 3] * A[-1, j % 3]
+        A[2, 2] *= W[1, 1]
+        return np.mean(np.sin(c))
+
+    check(f, n=4, m=3, strided=True)
