@@ -195,10 +195,10 @@ def normalize_axis(axis: Any, ndim: int) -> int:
     return int(axis % ndim)
 
 
-def check_shapes(holds: Value, message: str, *shapes: Sequence[Size]) -> None:
-    """Raises ValueError unless `holds`, with the shapes in place of the message's braces."""
+def check_shapes(holds: Value, message: str, *shapes: Sequence[Size], error: type[Exception] = ValueError) -> None:
+    """Raises an error unless `holds`, with the shapes in place of the message's braces."""
     templates = ["(" + ",".join("{}" for _ in shape) + (",)" if len(shape) == 1 else ")") for shape in shapes]
-    builder().check(holds, ValueError, message.format(*templates), *(ir_value(s) for shape in shapes for s in shape))
+    builder().check(holds, error, message.format(*templates), *(ir_value(s) for shape in shapes for s in shape))
     if holds is FALSE:
         raise Diverged
 
@@ -221,7 +221,7 @@ def _usually_equal(first: Size, second: Size) -> Value:
     return builder().emit(cf.expect, _equal(first, second))
 
 
-def broadcast_shapes(*shapes: Sequence[Size]) -> Shape:
+def broadcast_shapes(*shapes: Sequence[Size], error: type[Exception] = ValueError) -> Shape:
     emit = builder()
     message = "operands could not be broadcast together with shapes" + " {}" * len(shapes)
 
@@ -232,9 +232,8 @@ def broadcast_shapes(*shapes: Sequence[Size]) -> Shape:
             return b
         stretchy = [size for size in (a, b) if _may_be_one(size)]
         same = _usually_equal(a, b) if stretchy else _equal(a, b)
-        check_shapes(
-            functools.reduce(lambda ok, s: emit.emit(arith.ori, ok, _equal(s, 1)), stretchy, same), message, *shapes
-        )
+        fits = functools.reduce(lambda ok, size: emit.emit(arith.ori, ok, _equal(size, 1)), stretchy, same)
+        check_shapes(fits, message, *shapes, error=error)
         if len(stretchy) == 2:
             return integer(emit.select(same, ir_value(a), emit.select(_equal(a, 1), ir_value(b), ir_value(a))))  # type: ignore[no-any-return]
         return b if isinstance(b, int) or _may_be_one(a) else a
@@ -383,7 +382,12 @@ def assign(target: Array, value: Any) -> None:
     target.fill(read)
 
 
-def deliver(result: Any, out: Any) -> Any:
+def require_castable(source: DType, target: DType, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        fail(TypeError, f"Cannot cast from {source!r} to {target!r} with casting rule {casting!r}")
+
+
+def deliver(result: Any, out: Any, casting: str = "same_kind") -> Any:
     """Honours an `out` argument."""
     if isinstance(out, tuple):
         (out,) = out
@@ -392,8 +396,7 @@ def deliver(result: Any, out: Any) -> Any:
     if not isinstance(out, Array):
         refuse("`out` must be an array that the compiled function made or was given")
     result = as_array(result)
-    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
-        fail(TypeError, f"Cannot cast output from {result.dtype!r} to {out.dtype!r} with casting rule 'same_kind'")
+    require_castable(result.dtype, out.dtype, casting)
     require_broadcastable(result.shape, out.shape)
     assign(out, result)
     return out

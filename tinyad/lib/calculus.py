@@ -1,4 +1,4 @@
-"""Differences, sums under curves, convolution and polynomials."""
+"""Differences, sums under curves, and convolution."""
 
 from __future__ import annotations
 
@@ -14,11 +14,8 @@ from tinyad.frontend.stage import builder
 from tinyad.frontend.values import Array, convert, integer, ir_value
 from tinyad.ir.core import Value
 from tinyad.ir.ops import scf
-from tinyad.lib import arrays, axes, creation, indexing, joining, reductions, reshaping, ufuncs
+from tinyad.lib import arrays, axes, indexing, joining, reductions, reshaping, ufuncs
 from tinyad.lib.arrays import as_array, larger, normalize_axis, replaced, require, section, smaller
-
-_WRITTEN_OUT = 16
-"""A polynomial with at most this many coefficients becomes one expression."""
 
 
 def neighbours(array: Array, axis: int, width: int = 2) -> list[Array]:
@@ -160,69 +157,3 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Array:
 @implements(np.correlate)
 def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
     return _convolution(as_array(a), axes.flip(v), mode, mirrored=True)
-
-
-@implements(np.polyval)
-def polyval(p: Any, x: Any) -> Any:
-    coefficients, points = settled(as_array(p)), settled(as_array(x))
-    count, shape = coefficients.shape[0], arrays.broadcast_shapes(points.shape, coefficients.shape[1:])
-    dtype = np.result_type(coefficients.dtype, points.dtype)
-    point = arrays.broadcast_reader(as_array(points, dtype), shape)
-    spread = axes.expand_dims(coefficients, range(1, 2 + len(shape) - coefficients.ndim))
-    coefficient = arrays.broadcast_reader(settled(as_array(spread, dtype)), [count, *shape])
-
-    def horner(at: Any) -> Value:
-        here, total = point(at), ir_value(0, dtype)
-
-        def step(k: Value, so_far: Value) -> list[Value]:
-            product = convert(ufuncs.KERNELS[np.multiply](so_far, here), dtype)
-            return [convert(ufuncs.KERNELS[np.add](product, coefficient([k, *at])), dtype)]
-
-        if not isinstance(count, int) or count > _WRITTEN_OUT:
-            return builder().loop(0, ir_value(count), step, [total])[0]
-        for k in range(count):
-            (total,) = step(ir_value(k), total)
-        return total
-
-    return arrays.unwrapped(Array.lazy(shape, dtype, horner))
-
-
-@implements(np.polynomial.polynomial.polyval)
-def polyval_ascending(x: Any, c: Any) -> Any:
-    coefficients, points = axes.at_least(1, c), as_array(x)
-    coefficients = as_array(coefficients, arrays.inexact(coefficients.dtype))
-    return polyval(axes.expand_dims(axes.flip(coefficients, 0), range(-points.ndim, 0)), points)
-
-
-@implements(np.polyder)
-def polyder(p: Any, m: Any = 1) -> Array:
-    coefficients = as_array(p)
-    for _ in range(_order(m)):
-        count = larger(coefficients.shape[0] - 1, 0)
-        coefficients = section(coefficients, 0, 0, count) * (count - creation.positions(count))
-    return coefficients
-
-
-@implements(np.polyint)
-def polyint(p: Any, m: Any = 1, k: Any = 0) -> Array:
-    coefficients, constants = as_array(p), arrays.broadcast_to(as_array(0 if k is None else k), [_order(m)])
-    for constant in constants:
-        count = coefficients.shape[0]
-        coefficients = joining.concatenate([coefficients / (count - creation.positions(count)), [constant]])
-    return coefficients
-
-
-def _order(m: Any) -> int:
-    if (order := int(static(m, "the order"))) < 0:
-        raise ValueError("the order must not be negative")
-    return order
-
-
-def _aligned(a1: Any, a2: Any) -> list[Array]:
-    both = [axes.at_least(1, a1), axes.at_least(1, a2)]
-    length = larger(*(part.shape[0] for part in both))
-    return [joining.pad(part, (length - part.shape[0], 0)) for part in both]
-
-
-implements(np.polyadd)(lambda a1, a2: ufuncs.apply(np.add, *_aligned(a1, a2)))
-implements(np.polysub)(lambda a1, a2: ufuncs.apply(np.subtract, *_aligned(a1, a2)))

@@ -11,13 +11,13 @@ import numpy as np
 from tinyad.frontend import dtypes
 from tinyad.frontend.calls import call
 from tinyad.frontend.dtypes import DType
-from tinyad.frontend.registry import attribute, implements, method
+from tinyad.frontend.registry import implements, method
 from tinyad.frontend.stage import builder
 from tinyad.frontend.values import Array, Size, Staged, ir_value, scalar
 from tinyad.ir.types import TYPE_OF_DTYPE
 from tinyad.lib import arrays
 from tinyad.lib.arrays import Shape, as_array, as_dtype, as_shape
-from tinyad.lib.reshaping import axis_order
+from tinyad.lib.reshaping import axis_order, copy_for_view, is_contiguous
 
 
 def filled(shape: Shape, dtype: DType, order: Sequence[int], value: Any) -> Array:
@@ -52,6 +52,13 @@ _constant_arrays([np.zeros, np.empty, np.ndarray], [np.zeros_like, np.empty_like
 _constant_arrays([np.ones], [np.ones_like], 1)
 
 
+def _without_gaps(given: Array, axes: Sequence[int]) -> Array:
+    ordered = arrays.transpose(given, axes)
+    if dense := is_contiguous(ordered):
+        return given
+    return arrays.transpose(copy_for_view(ordered, dense), axes)  # each of the two orders is its own inverse
+
+
 @implements(np.array)
 def array(
     object: Any, dtype: Any = None, *, copy: bool | None = True, order: str | None = "K", ndmin: int = 0
@@ -60,6 +67,10 @@ def array(
     axes = axis_order(order, converted.ndim, converted)
     if (copy and converted is object) or axes != converted.order:
         converted = arrays.copy(converted, axes)
+    elif order in ("C", "F") and converted is object and not converted.is_lazy:
+        converted = _without_gaps(converted, axes)
+    if copy is False and converted is not object:
+        raise ValueError("Unable to avoid copy while creating an array as requested.")
     return converted[(None,) * (ndmin - converted.ndim)] if ndmin > converted.ndim else converted  # type: ignore[no-any-return]
 
 
@@ -68,6 +79,8 @@ def asarray(a: Any, dtype: Any = None, order: str | None = None, *, copy: bool |
     return array(a, dtype, copy=copy, order=order)
 
 
+implements(np.ascontiguousarray)(lambda a, dtype=None: array(a, dtype, copy=None, order="C", ndmin=1))
+implements(np.asfortranarray)(lambda a, dtype=None: array(a, dtype, copy=None, order="F", ndmin=1))
 implements(np.copy)(lambda a, order="K": array(a, order=order))
 
 
@@ -79,7 +92,11 @@ def copy_method(a: Any, order: str = "C") -> Any:
 @implements(np.astype)
 @method("astype")
 def astype(a: Any, dtype: Any, *, copy: bool = True) -> Any:
-    return array(a, dtype, copy=copy) if isinstance(a, Array) else scalar(ir_value(a, as_dtype(dtype)), as_dtype(dtype))
+    return (
+        array(a, dtype, copy=copy or None)
+        if isinstance(a, Array)
+        else scalar(ir_value(a, as_dtype(dtype)), as_dtype(dtype))
+    )
 
 
 def _scalar_type(dtype: DType) -> Callable[..., Any]:
@@ -107,12 +124,3 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Ar
         builder().check(ir_value(step != 0, dtypes.BOOL), ZeroDivisionError, "division by zero")
         count = -((start - stop) // step)
     return as_array(positions(*as_shape(arrays.larger(count, 0))) * step + start, natural if dtype is None else dtype)
-
-
-attribute("size")(
-    implements(np.size)(
-        lambda a, axis=None: arrays.size_of(as_array(a).shape) if axis is None else as_array(a).shape[axis]
-    )
-)
-implements(np.shape)(lambda a: as_array(a).shape)
-implements(np.ndim)(lambda a: as_array(a).ndim)

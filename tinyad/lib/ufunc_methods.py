@@ -11,7 +11,7 @@ from tinyad.frontend.registry import implements
 from tinyad.frontend.stage import builder, fail
 from tinyad.frontend.values import Array, convert, integer, ir_value
 from tinyad.ir.core import Value
-from tinyad.ir.ops import arith, scf
+from tinyad.ir.ops import arith
 from tinyad.lib import arrays, axes, indexing, reductions, ufuncs
 from tinyad.lib.arrays import as_array
 
@@ -34,7 +34,7 @@ def at(ufunc: np.ufunc, target: Any, key: Any, *others: Any) -> None:
         def add(value: Value, buffer: Value, position: list[Value]) -> None:
             emit.accumulate(value if ufunc is np.add else emit.emit(arith.negf, value), buffer, position)
 
-        indexing.scatter(selection, operands[0], target.dtype, add, scf.parallel)
+        indexing.scatter(selection, operands[0], target.dtype, add, commutes=True)
         return
 
     def update(value: Value, buffer: Value, position: list[Value]) -> None:

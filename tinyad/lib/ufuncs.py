@@ -20,7 +20,7 @@ from tinyad.ir.core import TRUE, Constant, Value, constant
 from tinyad.ir.definition import OpDef
 from tinyad.ir.ops import ad, arith, math
 from tinyad.ir.types import i1, i64
-from tinyad.lib.arrays import as_array, as_dtype, deliver, elementwise, is_number
+from tinyad.lib.arrays import as_array, as_dtype, deliver, elementwise, is_number, require_castable
 
 Element = Callable[..., Value]
 
@@ -256,18 +256,21 @@ def as_operand(value: Any) -> Any:
 
 
 @functools.cache
-def _signature(ufunc: np.ufunc, keys: tuple[Any, ...], dtype: DType | None) -> tuple[DType, ...]:
+def _signature(ufunc: np.ufunc, keys: tuple[Any, ...], dtype: DType | None, casting: Any) -> tuple[DType, ...]:
     if all(key is int for key in keys):
         keys = (dtypes.INT,) * len(keys)
-    return ufunc.resolve_dtypes((*keys, None), signature=(None,) * len(keys) + (dtype,))
+    return ufunc.resolve_dtypes((*keys, None), signature=(None,) * len(keys) + (dtype,), casting=casting)
 
 
-def apply(ufunc: np.ufunc, *args: Any, out: Any = None, where: Any = True, dtype: Any = None) -> Any:
+def apply(
+    ufunc: np.ufunc, *args: Any, out: Any = None, where: Any = True, dtype: Any = None, casting: str = "same_kind"
+) -> Any:
     inputs, out = args[: ufunc.nin], args[ufunc.nin] if len(args) > ufunc.nin else out
     if len(inputs) < ufunc.nin:
         fail(TypeError, f"{ufunc.__name__}() takes {ufunc.nin} arguments")
     operands = [as_operand(operand) for operand in inputs]
-    *types, result_type = _signature(ufunc, tuple(map(promotion_key, operands)), dtype and as_dtype(dtype))
+    wanted = None if dtype is None else as_dtype(dtype)
+    *types, result_type = _signature(ufunc, tuple(map(promotion_key, operands)), wanted, casting)
     if ufunc in _RELATIONS and types[0].kind in "iu":
         types = [dtypes.INT] * 2  # so that uint8 < -1 is false, and no error
     if ufunc is np.power and result_type.kind in "iu":
@@ -277,8 +280,10 @@ def apply(ufunc: np.ufunc, *args: Any, out: Any = None, where: Any = True, dtype
     if where is not True:
         if out is None:
             refuse("`where` without `out` leaves elements undefined", "Pass `out`, or use np.where.")
-        result = choose(where, result, out[0] if isinstance(out, tuple) else out)
-    return deliver(result, out)
+        old = out[0] if isinstance(out, tuple) else out
+        require_castable(result_type, old.dtype, casting)
+        result = choose(where, as_array(result, old.dtype), old)
+    return deliver(result, out, casting)
 
 
 def _require_nonnegative(exponent: Any) -> None:
@@ -292,11 +297,13 @@ def register(ufunc: np.ufunc, kernel: Kernel) -> None:
     KERNELS[ufunc] = kernel
 
     @implements(ufunc)
-    def implementation(*args: Any, out: Any = None, where: Any = True, dtype: Any = None) -> Any:
+    def implementation(
+        *args: Any, out: Any = None, where: Any = True, dtype: Any = None, casting: Any = "same_kind"
+    ) -> Any:
         if out is None and len(args) == ufunc.nin and all(is_number(x) and not isinstance(x, Staged) for x in args):
             with np.errstate(all="ignore"):
-                return ufunc(*args, dtype=dtype)
-        return apply(ufunc, *args, out=out, where=where, dtype=dtype)
+                return ufunc(*args, dtype=dtype, casting=casting)
+        return apply(ufunc, *args, out=out, where=where, dtype=dtype, casting=casting)
 
 
 for _ufunc, _kernel in list(KERNELS.items()):
