@@ -2,6 +2,7 @@
 
 from tinyad import lib as _lib  # noqa: F401  (fills the registry)
 from tinyad.check import check_grad
+from tinyad.custom import custom_derivative
 from tinyad.explaining.explanation import explain
 from tinyad.higher import hessian, hvp, jacobian
 from tinyad.ir.errors import UnsupportedError
@@ -11,6 +12,7 @@ from tinyad.transforms import grad, jit, jvp, prange, stop_gradient, value_and_g
 __all__ = [
     "UnsupportedError",
     "check_grad",
+    "custom_derivative",
     "debug_nans",
     "explain",
     "grad",

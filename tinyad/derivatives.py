@@ -10,6 +10,7 @@ import numpy as np
 
 from tinyad.frontend import dtypes, kinds
 from tinyad.frontend.calls import call
+from tinyad.frontend.complex_values import holds_complex
 from tinyad.frontend.containers import leaves, map_leaves, settled, split
 from tinyad.frontend.control import outlives, run_guarded, usable
 from tinyad.frontend.heap import open_region
@@ -145,6 +146,8 @@ def differentiate(
             result = None
         if any(isinstance(leaf, Choice) for leaf in leaves(result and result[0])):
             refuse("the result has different types on different paths", "Return one structure, rank and dtype on all.")
+        if holds_complex((point, result and mode is ad.reverse and result[0])):
+            refuse("complex inputs and results cannot be differentiated", "Use their real and imaginary parts.")
         outputs = _layouts(result and result[0], in_memory_order=False)
         kind = kinds.describe(result, outlives(op, region))
         op.body.results = [*(layout.lower(layout.leaf) for layout in outputs), *kind.flatten(result)]

@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tinyad.frontend import dtypes
+from tinyad.frontend import complex_values, dtypes
+from tinyad.frontend.complex_values import as_pair, is_complex, is_complex_number
 from tinyad.frontend.containers import Structure, split
 from tinyad.frontend.dtypes import DType, NumberType
 from tinyad.frontend.heap import IRRELEVANT, Mutable
@@ -100,6 +101,8 @@ class Number(Kind):
     type: NumberType
 
     def merge(self, value: Any, outlives: Outlives) -> Kind | None:
+        if is_complex_number(value):
+            return Pair(complex_values.STRUCTURE, (self, Fixed(0.0))).merge(value, outlives)
         given = number_type(value)
         if given is None:
             return None
@@ -193,6 +196,17 @@ class Compound(Kind):
         return rebuilt
 
 
+class Pair(Compound):
+    """A complex number or array. A real number widens to one, as an int does to a float."""
+
+    def merge(self, value: Any, outlives: Outlives) -> Kind | None:
+        merged = super().merge(as_pair(value), outlives)
+        return merged if isinstance(merged, Pair) and not isinstance(merged.children[0], OneOf) else None
+
+    def parts(self, value: Any) -> list[Value]:
+        return super().parts(as_pair(value))
+
+
 @dataclass(frozen=True, eq=False)
 class OneOf(Kind):
     options: tuple[Kind, ...]
@@ -272,6 +286,8 @@ def generalise(value: Any, outlives: Outlives) -> Kind:
         return Buffer(value.dtype, value.buffer.memref, shape, value.writable)
     if isinstance(value, Choice):
         return OneOf(()).merge(value, outlives)
+    if is_complex(value):
+        return Pair(complex_values.STRUCTURE, (describe(value.real, outlives), describe(value.imag, outlives)))
     if parts := split(value):
         children = tuple(describe(child, outlives) for child in parts[1])
         return Compound(parts[0], children, [value] if isinstance(value, Mutable) else [])

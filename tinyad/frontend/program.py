@@ -53,7 +53,7 @@ def _stage_once(stage: Stage, entry: Entry, function: Any, args: tuple[Any, ...]
     roots = {"function": function, "args": args, "kwargs": kwargs}
     callee, staged_args, staged_kwargs = (inputs.value(Origin(name, v, name, True)) for name, v in roots.items())
     try:
-        export = _exporter(run_guarded(lambda: entry(callee, staged_args, dict(staged_kwargs))), stage.body.results)
+        export = exporter(run_guarded(lambda: entry(callee, staged_args, dict(staged_kwargs))), stage.body.results)
     except Diverged:
         stage.body.results.clear()
         export = list
@@ -62,7 +62,7 @@ def _stage_once(stage: Stage, entry: Entry, function: Any, args: tuple[Any, ...]
     return Program(Function(str(name), stage.body), inputs.guards.compile(inputs.expressions), export, stage.traced)
 
 
-def _exporter(value: Any, results: list[Value]) -> Exporter:
+def exporter(value: Any, results: list[Value]) -> Exporter:
     """Adds the value's leaves to `results`."""
     position = len(results)
     if isinstance(usable(value), Scalar):
@@ -77,12 +77,12 @@ def _exporter(value: Any, results: list[Value]) -> Exporter:
         return lambda values: values[position]
     if isinstance(value, Choice):
         results.append(value.tag)
-        options = [_exporter(option, results) for option in value.options]
+        options = [exporter(option, results) for option in value.options]
         return lambda values: options[int(values[position])](values)
     if isinstance(value, ListOfArrays):
         refuse("a list of arrays that grew in a loop cannot be returned", "Return it stacked into one array.")
     if parts := split(value):
-        structure, children = parts[0], [_exporter(child, results) for child in parts[1]]
+        structure, children = parts[0], [exporter(child, results) for child in parts[1]]
         build = NODES[structure.type].export
         if structure.python_type is tuple and len(children) == 2:  # value_and_grad, where every microsecond shows
             first, second = children

@@ -30,11 +30,11 @@ Rule = Callable[[Sequence[Array], Sequence[Array], Sequence[Any]], Sequence[Any]
 """A `DerivativeRule` on staged arrays. It may leave out zero derivatives at the end, and must add no inputs."""
 
 
-def routine(name: str, run: Run | None, forward: Rule, reverse: Rule | None = None) -> Routine:
+def routine(name: str, run: Run | None, forward: Rule, reverse: Rule | None = None, on_device: bool = False) -> Routine:
     """Without `reverse`, the forward rule is transposed. Without `run`, the routine is one for `attach`."""
     push = _staging(forward, is_forward=True)
     pull = _staging(reverse, is_forward=False) if reverse else transposed(push, is_forward=True)
-    return Routine(name, run, push, pull, key=name)
+    return Routine(name, run, push, pull, key=name, on_device=on_device)
 
 
 def _staging(rule: Rule, is_forward: bool) -> DerivativeRule:
