@@ -175,11 +175,12 @@ class Call:
         self.device.add_product(*matrices)
 
     def call(self, op: Op, *buffers: Buffer) -> None:
-        if op.attrs["callee"].run or self._has_doubtful_views:
+        device, routine, count = self.device, op.attrs["callee"], op.attrs["inputs"]
+        is_users = routine.run is not None and not routine.key
+        if is_users or routine.needs_host or self._has_doubtful_views:
             self.check_status()  # the routine must not see what skipped kernels left behind
-        self.was_seen |= op.attrs["callee"].visible
-        device, count = self.device, op.attrs["inputs"]
-        if not op.attrs["callee"].needs_host:
+        self.was_seen |= routine.visible
+        if not routine.needs_host:
             run_routine(op, device.cupy, [device.array(buffer) for buffer in buffers])
             return
         outputs = [np.empty(buffer.shape, buffer.dtype) for buffer in buffers[count:]]

@@ -1,6 +1,7 @@
 """Runs checks that were written for NumPy arrays on the CUDA back end."""
 
 import ctypes
+import functools
 import importlib
 import os
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from tinyad import backends, options, pipeline
 from tinyad.frontend.array_inputs import is_on_gpu
+from tinyad.runtime.cuda import nests
 from tinyad.runtime.cuda.launches import Launcher
 from tinyad.runtime.cuda.prelude import BLOCK, WARP
 
@@ -59,12 +61,13 @@ def _is_array(value):
 
 def through_the_device(lowered):
     """A back end that takes and gives NumPy arrays."""
-    executable, written = backends.load_on_gpu(lowered), pipeline.written_arguments(lowered)
+    load = functools.cache(lambda narrow: backends.load_on_gpu(lowered))  # see `launching`
+    written = pipeline.written_arguments(lowered)
 
     def run(*inputs):
         mirror = Mirror(inputs)
         try:
-            results = executable(*mirror.values)
+            results = load(nests.NARROW)(*mirror.values)
         finally:
             for position in written:
                 inputs[position][...] = mirror.values[position].get()
@@ -79,8 +82,9 @@ def on_cuda(**changes):
 
 @contextmanager
 def launching(team_size, team_count=3):
-    """Has small inputs take the paths of large ones: teams of many threads, each of which strides over many points."""
+    """Has small inputs take the paths of large ones: each loop is shared out, and each team strides over points."""
     with (
+        mock.patch.object(nests, "NARROW", 1),
         mock.patch.object(Launcher, "team_size", return_value=team_size),
         mock.patch.object(Launcher, "team_count", return_value=team_count),
     ):
@@ -91,6 +95,6 @@ def in_every_launch(check, **changes):
     """Runs `check()` on the CUDA back end, as it chooses to launch its kernels and then with each size of team."""
     with on_cuda(**changes):
         check()
-        for team_size in (WARP, BLOCK):
+        for team_size in (1, WARP, BLOCK):
             with launching(team_size):
                 check()

@@ -6,9 +6,12 @@ import pytest
 
 from benchmarks import workloads
 from tests.cases import arrays, loops, oracle, programs
-from tests.cuda.harness import in_every_launch, on_cuda, sample
+from tests.cuda.harness import in_every_launch, launching, on_cuda, sample
 from tests.generated.checks import Expectation, IllConditioned
 from tests.generated.programs import generate
+from tests.lib import harness, test_table
+from tests.lib.inputs import SIZES
+from tinyad.runtime.cuda.prelude import WARP
 
 CASES = [*loops.CASES, *arrays.CASES, *programs.CASES]
 
@@ -46,3 +49,9 @@ def check_generated(seed):
 @pytest.mark.parametrize("seed", sample(range(24), one_in=8))
 def test_generated_program(seed):
     check_generated(seed)
+
+
+@pytest.mark.parametrize("row", sample(test_table.ROWS[::10], one_in=12))
+def test_library_row(row):
+    with on_cuda(), launching(WARP):
+        harness.check(row, *SIZES["dynamic"])

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from tinyad.frontend import registry
-from tinyad.frontend.calls import call
 
 
 def _array_module(*arrays: Any) -> ModuleType:
@@ -34,9 +33,10 @@ _WITHOUT_NAMESAKE: dict[tuple[str, str], Any] = {
 
 
 @functools.cache
-def _names(namespace: ModuleType) -> dict[int, str]:
+def _twins(namespace: ModuleType) -> dict[int, Any]:
     """By identity, since a function's own name may be another: `cupy.divide` calls itself `cupy_true_divide`."""
-    return {id(thing): name for name, thing in vars(namespace).items() if not name.startswith("_")}
+    others = vars(importlib.import_module(_NAMESPACES[namespace.__name__]))
+    return {id(thing): others[name] for name, thing in vars(namespace).items() if name in others}
 
 
 def _twin(thing: Any) -> Any:
@@ -46,9 +46,9 @@ def _twin(thing: Any) -> Any:
     for (home, name), twin in _WITHOUT_NAMESAKE.items():
         if getattr(sys.modules.get(home), name, None) is thing:
             return twin
-    for home, other in _NAMESPACES.items():
-        if home in sys.modules and (found := _names(sys.modules[home]).get(id(thing))):
-            return getattr(importlib.import_module(other), found, None)
+    for home in _NAMESPACES:
+        if home in sys.modules and (twin := _twins(sys.modules[home]).get(id(thing))):
+            return twin
     return None
 
 
@@ -61,10 +61,10 @@ def _attribute(owner: Any, name: str) -> Any:
     return getattr(twin, name, NotImplemented) if twin else NotImplemented
 
 
-def _calling_the_twin(function: Any) -> Callable[..., Any] | None:
+def _implementation(function: Any) -> Callable[..., Any] | None:
     twin = _twin(function)
-    return twin and functools.partial(call, twin)
+    return twin and registry.lookup(twin)
 
 
 registry.OBJECT_ATTRIBUTES.append(_attribute)
-registry.FALLBACKS.insert(0, _calling_the_twin)
+registry.FALLBACKS.insert(0, _implementation)

@@ -12,7 +12,6 @@ from tests.cuda.emulator.memory import Memory, MemoryPointer
 
 class ndarray:
     __module__ = "cupy"
-    __array_ufunc__ = None
     device = SimpleNamespace(id=0)
 
     def __init__(self, shape, dtype=float, memptr=None, strides=None):
@@ -45,9 +44,21 @@ class ndarray:
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`")
 
-    def get(self):
+    def __array_ufunc__(self, ufunc, method, *args, **kwargs):
+        return on_device(getattr(ufunc, method))(*args, **kwargs)
+
+    def __array_function__(self, function, types, args, kwargs):
+        return (asarray if function is np.asarray else on_device(function))(*args, **kwargs)
+
+    def get(self, order="C"):
         counts["synchronisations"] += 1
-        return self._elements.copy()
+        return self._elements.copy(order)
+
+    def tolist(self):
+        return self.get().tolist()
+
+    def tobytes(self):
+        return self.get().tobytes()
 
     def item(self):
         return self.get().item()
@@ -97,8 +108,16 @@ def _method(name):
     return method
 
 
-_METHODS = "copy astype view reshape ravel transpose swapaxes sum max min all any cumprod conj"
-_OPERATORS = "add radd sub rsub mul rmul truediv rtruediv matmul pow neg abs lt le gt ge eq ne and or"
+def _part(name):
+    return property(
+        lambda self: self._wrap(getattr(self._elements, name)),
+        lambda self, value: setattr(self._elements, name, _unwrapped(value)),
+    )
+
+
+ndarray.real, ndarray.imag = _part("real"), _part("imag")
+_METHODS = "copy astype reshape transpose sum"
+_OPERATORS = "add radd sub rsub mul rmul truediv rtruediv matmul pow neg lt gt eq ne"
 for _name in (*_METHODS.split(), *(f"__{operator}__" for operator in _OPERATORS.split())):
     setattr(ndarray, _name, _method(_name))
 ndarray.__hash__ = None

@@ -11,6 +11,7 @@ _GAP = 256
 
 _starts = []
 _ends = {}
+_peak = 0
 
 
 class OutOfMemoryError(MemoryError):
@@ -24,9 +25,15 @@ class Memory:
         self.bytes = np.full(size + _GAP, _POISON, np.uint8)[:size]
         self.ptr = self.bytes.ctypes.data if size else 0
         if size:
-            bisect.insort(_starts, self.ptr)
-            _ends[self.ptr] = self.ptr + size
+            _claim(self.ptr, size)
             weakref.finalize(self, _release, self.ptr)
+
+
+def _claim(start, size):
+    global _peak
+    bisect.insort(_starts, start)
+    _ends[start] = start + size
+    _peak = max(_peak, bytes_in_use())
 
 
 def _release(start):
@@ -52,4 +59,11 @@ def block_at(address):
 
 
 def bytes_in_use():
-    return sum(end - start for start, end in _ends.items())
+    return sum(_ends.values()) - sum(_ends)
+
+
+def take_peak():
+    """The most bytes in use since the last call."""
+    global _peak
+    peak, _peak = _peak, 0
+    return peak

@@ -8,9 +8,9 @@ import numpy as np
 from tests.cuda.emulator import arrays, kernels, memory
 
 _LIKE_NUMPY = {
-    "cupy": (np, "may_share_memory broadcast_to concatenate stack where sum max zeros_like ones_like eye isfinite"),
+    "cupy": (np, "may_share_memory sum zeros_like"),
     "cupy.linalg": (np.linalg, "norm"),
-    "cupy.fft": (np.fft, "fft ifft rfft irfft"),
+    "cupy.fft": (np.fft, "fft rfft irfft fftn ifftn rfftn"),
 }
 
 
