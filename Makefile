@@ -3,10 +3,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test fuzz lint demo
+.PHONY: test test-all fuzz lint demo
 
 test: $(VENV)/has-dev
 	$(BIN)/python -m pytest
+
+# Also runs the tests against PyTorch and JAX, which are large downloads.
+test-all: $(VENV)/has-frameworks
+	TINYAD_TEST_EXTRAS=required $(BIN)/python -m pytest
 
 PROGRAMS ?= 3000
 SEED ?= 0
@@ -33,3 +37,7 @@ $(VENV)/has-tinyad: pyproject.toml | $(BIN)/pip
 $(VENV)/has-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ $(VENV)/has-tinyad
+
+$(VENV)/has-frameworks: $(VENV)/has-dev
+	$(BIN)/python -m pip install --quiet torch==2.13.0 jax
+	touch $@

@@ -1,5 +1,6 @@
 """Derivatives of ordinary Python and NumPy code, with its loops, branches and in-place writes, unchanged."""
 
+from tinyad import interop
 from tinyad import lib as _lib  # noqa: F401  (fills the registry)
 from tinyad.check import check_grad
 from tinyad.custom import custom_derivative
@@ -18,6 +19,7 @@ __all__ = [
     "grad",
     "hessian",
     "hvp",
+    "interop",
     "jacobian",
     "jit",
     "jvp",

@@ -25,7 +25,10 @@ def _under_its_name(thing: Any) -> Any:
 
 
 def is_importable(thing: Any) -> bool:
-    return _under_its_name(thing) is thing and thing.__module__ != "__main__"
+    """Whether only its name is pickled."""
+    cloudpickle = sys.modules.get("cloudpickle")
+    by_value = ["__main__", *(cloudpickle.list_registry_pickle_by_value() if cloudpickle else ())]
+    return _under_its_name(thing) is thing and not any(f"{thing.__module__}.".startswith(f"{m}.") for m in by_value)
 
 
 def _global_names(code: CodeType) -> Iterator[str]:

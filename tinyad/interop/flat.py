@@ -1,0 +1,121 @@
+"""The user's function in the form that other frameworks want, and its derivatives in that form too.
+
+A *flat* function takes leaves by position, and returns `(layout, leaves)`. The leaves that it returns are fresh arrays
+or constants. It writes nothing that its caller can see.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinyad.derivatives import differentiate, is_float, isolated
+from tinyad.dispatch import Compiled, array_module
+from tinyad.frontend.calls import call
+from tinyad.frontend.complex_values import Complex
+from tinyad.frontend.containers import settled, split
+from tinyad.frontend.control import distribute, usable
+from tinyad.frontend.kinds import Choice
+from tinyad.frontend.lists import RunTimeList
+from tinyad.frontend.stage import refuse
+from tinyad.frontend.values import Array, number_type
+from tinyad.interop.layout import Layout, flatten
+from tinyad.ir.ops import ad
+from tinyad.lib import arrays
+from tinyad.transforms import Arguments, Selection
+
+Positions = tuple[int, ...]
+
+
+def _as_arrays(result: Any, float_type: Any) -> Any:
+    """The result with an array for each number. Paths that differed only in their float dtypes now agree."""
+    if isinstance(usable(result), Choice):
+        return distribute(result, lambda option: _as_arrays(option, float_type))
+    if isinstance(result, RunTimeList):
+        refuse("a list that grew in a loop cannot be handed to another framework", "Return np.array of it.")
+    if isinstance(result, Complex | complex):
+        refuse("a complex result cannot be handed to another framework", "Return its real and imaginary parts.")
+    if parts := split(result):
+        return parts[0].build([_as_arrays(child, float_type) for child in parts[1]])
+    if isinstance(result, Array) or number_type(result):
+        return settled(arrays.as_array(result, float_type if is_float(result) else None))
+    return result
+
+
+def _is_array(leaf: Any) -> bool:
+    if isinstance(leaf, Choice):
+        refuse("the result has different types on different paths", "Return one structure and rank on all.")
+    return isinstance(leaf, Array)
+
+
+def _fresh(leaf: Any) -> Any:
+    return arrays.copy(leaf, range(leaf.ndim)) if isinstance(leaf, Array) else leaf
+
+
+def _flat_rule(function: Any, options: Any, leaves: Arguments, kwargs: Any) -> Any:
+    layout, foreign = options
+    if not all(isinstance(usable(leaves[k]), Array) for k in foreign):
+        refuse("a complex array cannot be taken from another framework", "Pass its real and imaginary parts.")
+    floats = [leaves[k].dtype for k in foreign if is_float(leaves[k])]
+
+    def run() -> Any:
+        # Code that was written for numbers must not get 0-d arrays, which `+=` would change in place.
+        given = [arrays.unwrapped(leaf) if k in foreign else leaf for k, leaf in enumerate(leaves)]
+        args, keywords = layout.stage(given)
+        return _as_arrays(call(function, *args, **keywords), np.result_type(*floats) if floats else None)
+
+    result_layout, results = flatten(isolated(run), _is_array)
+    return result_layout, tuple(map(_fresh, results))
+
+
+def flat_function(fn: Callable[..., Any], layout: Layout, foreign: Positions) -> Compiled:
+    """`layout` is that of `(args, kwargs)`. Float results take the widest float dtype of the `foreign` leaves."""
+    return Compiled(_flat_rule, fn, (layout, foreign))
+
+
+def _derivative_rule(function: Any, options: Any, leaves: Arguments, kwargs: Any) -> Any:
+    is_reverse, varying, count = options
+    selection = Selection(function, varying, leaves[:count], {})
+
+    def float_results(point: Arguments) -> tuple[Any, None]:
+        return tuple(leaf for leaf in selection(point)[1] if isinstance(leaf, Array) and is_float(leaf)), None
+
+    mode = ad.reverse if is_reverse else ad.forward
+    derivatives = differentiate(mode, float_results, selection.point, leaves[count:])[2]
+    return None, tuple(map(_fresh, derivatives))
+
+
+def pullback(flat: Compiled, varying: Positions, count: int) -> Compiled:
+    """From `flat`'s `count` leaves and a cotangent for each float result, to the gradients of the `varying` leaves."""
+    return Compiled(_derivative_rule, flat, (True, varying, count))
+
+
+def pushforward(flat: Compiled, varying: Positions, count: int) -> Compiled:
+    """From `flat`'s `count` leaves and a tangent for each `varying` one, to the tangents of the float results."""
+    return Compiled(_derivative_rule, flat, (False, varying, count))
+
+
+class Frozen:
+    """A call that is made later, on other arrays in place of some leaves. All else that it reads is as it was."""
+
+    def __init__(self, flat: Compiled, leaves: Sequence[Any], replaced: Sequence[int]) -> None:
+        """Of the leaves that will be replaced, only the shape, dtype and device matter."""
+        examples = list(leaves)
+        for k in replaced:
+            examples[k] = array_module([leaves[k]]).empty(leaves[k].shape, leaves[k].dtype)
+        self.variant, inputs = flat.prepare(tuple(examples), {})
+        self.slots = [next(slot for slot, given in enumerate(inputs) if given is examples[k]) for k in replaced]
+        self.inputs = [None if slot in self.slots else _kept(given) for slot, given in enumerate(inputs)]
+
+    def __call__(self, replacements: Sequence[Any]) -> Any:
+        """Each replacement must be C-contiguous, and have the shape and dtype of its leaf."""
+        inputs = list(self.inputs)
+        for slot, array in zip(self.slots, replacements, strict=True):
+            inputs[slot] = array
+        return self.variant.run(tuple(inputs))
+
+
+def _kept(value: Any) -> Any:
+    return value.copy() if hasattr(value, "strides") else value

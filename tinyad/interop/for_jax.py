@@ -1,0 +1,96 @@
+"""A flat function as a `jax.custom_vjp`, whose two rules are callbacks to the host."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from tinyad.dispatch import Compiled
+from tinyad.interop.flat import Frozen, Positions, flat_function, pullback
+from tinyad.interop.layout import Layout, flatten
+from tinyad.interop.shapes import Described, describe_results
+from tinyad.ir.errors import UnsupportedError
+
+
+def _is_jax_array(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array)
+
+
+def _is_float(array: Any) -> bool:
+    return bool(array.dtype.kind == "f")
+
+
+def wrap(fn: Callable[..., Any], result_shape: Any) -> Callable[..., Any]:
+    @functools.wraps(fn, updated=())
+    def jax_function(*args: Any, **kwargs: Any) -> Any:
+        layout, leaves = flatten((args, kwargs), _is_jax_array)
+        foreign = tuple(k for k, leaf in enumerate(leaves) if _is_jax_array(leaf))
+        flat = flat_function(fn, layout, foreign)
+        result_layout, results = describe_results(flat, leaves, foreign)
+        shapes = _with_given_shapes(result_layout, results, result_shape)
+        arrays = iter(_differentiable(flat, leaves, foreign, shapes)(*(leaves[k] for k in foreign)))
+        return result_layout.build(next(arrays) if isinstance(leaf, Described) else leaf for leaf in results)
+
+    return jax_function
+
+
+def _with_given_shapes(layout: Layout, results: list[Any], result_shape: Any) -> list[Described]:
+    """The results that are arrays."""
+    found = [leaf for leaf in results if isinstance(leaf, Described)]
+    if result_shape is None:
+        if any(leaf.shape is None for leaf in found):
+            raise UnsupportedError(
+                "the shape of a result depends on the values in a JAX array, but JAX must know it in advance",
+                "Pass that argument as a Python number or a NumPy array, or give to_jax a result_shape.",
+            )
+        return found
+    positions = iter(range(len(found)))
+    numbered = layout.build(next(positions) if isinstance(leaf, Described) else None for leaf in results)
+    given = dict(zip(jax.tree.leaves(numbered), jax.tree.structure(numbered).flatten_up_to(result_shape), strict=True))
+    return [leaf._replace(shape=tuple(given[k].shape)) for k, leaf in enumerate(found)]
+
+
+def _callback(frozen: Frozen, expected: Sequence[Any], dtypes: Sequence[Any], arrays: Sequence[Any]) -> Any:
+    """Runs `frozen` on the arrays, as `dtypes`. JAX may narrow the results to 32 bits."""
+    structs = [jax.ShapeDtypeStruct(leaf.shape, jax.dtypes.canonicalize_dtype(leaf.dtype)) for leaf in expected]
+
+    def on_host(*given: Any) -> list[Any]:
+        _, results = frozen([np.array(array, dtype, order="C") for array, dtype in zip(given, dtypes, strict=True)])
+        found = [leaf for leaf in results if isinstance(leaf, np.ndarray)]
+        return [_narrowed(array, struct.dtype) for array, struct in zip(found, structs, strict=True)]
+
+    return jax.pure_callback(on_host, structs, *arrays, vmap_method="sequential")
+
+
+def _narrowed(array: Any, dtype: Any) -> Any:
+    narrow = array.astype(dtype, copy=False)
+    if not _is_float(array) and not np.array_equal(narrow, array):
+        raise OverflowError(f"a result does not fit in {dtype}, and jax_enable_x64 is off")
+    return narrow
+
+
+def _differentiable(flat: Compiled, leaves: list[Any], foreign: Positions, results: list[Described]) -> Any:
+    """Both rules are frozen now, since JAX too takes what a function captures as it is while tracing."""
+    varying = tuple(k for k in foreign if _is_float(leaves[k]))
+    cotangents = [leaf for leaf in results if _is_float(leaf)]
+    dtypes = [leaves[k].dtype for k in foreign]
+    gradient_shapes = [Described(leaves[k].shape, leaves[k].dtype) for k in varying]
+    forward = Frozen(flat, leaves, foreign)
+    seeded = range(len(leaves), len(leaves) + len(cotangents))
+    backward = Frozen(pullback(flat, varying, len(leaves)), [*leaves, *cotangents], [*foreign, *seeded])
+
+    def value(*arrays: Any) -> Any:
+        return _callback(forward, results, dtypes, arrays)
+
+    def gradients(arrays: Sequence[Any], adjoints: Sequence[Any]) -> tuple[Any, ...]:
+        seeds = [adjoint for adjoint, leaf in zip(adjoints, results, strict=True) if _is_float(leaf)]
+        found = _callback(backward, gradient_shapes, [*dtypes, *(c.dtype for c in cotangents)], [*arrays, *seeds])
+        return tuple(map(dict(zip(varying, found, strict=True)).get, foreign))
+
+    function = jax.custom_vjp(value)
+    function.defvjp(lambda *arrays: (value(*arrays), arrays), gradients)
+    return function

@@ -1,0 +1,65 @@
+"""Finds the shapes of a flat function's results without running it, as JAX needs them while it traces."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyad import pipeline
+from tinyad.analysis.alias import Aliasing
+from tinyad.analysis.effects import Summary
+from tinyad.dispatch import Compiled, compiling
+from tinyad.frontend.calls import call
+from tinyad.frontend.values import Array
+from tinyad.interop.flat import Frozen
+from tinyad.interop.layout import Layout
+from tinyad.ir.core import Function
+from tinyad.ir.definition import Control, Effect
+from tinyad.ir.ops import cf, func
+from tinyad.runtime.interpreter import interpret
+from tinyad.transforms import Arguments
+
+
+class Described(NamedTuple):
+    """Stands for an array. The shape is None if it cannot be known."""
+
+    shape: tuple[int, ...] | None
+    dtype: np.dtype[Any]
+
+
+def _describing_rule(function: Any, options: Any, leaves: Arguments, kwargs: Any) -> Any:
+    layout, results = call(function, *leaves)
+    return layout, tuple(Described(leaf.shape, leaf.dtype) if isinstance(leaf, Array) else leaf for leaf in results)
+
+
+def describe_results(flat: Compiled, leaves: Sequence[Any], unknown: Sequence[int]) -> tuple[Layout, list[Any]]:
+    """What `flat` returns, with its arrays described. The values in the `unknown` leaves are not looked at."""
+    frozen = Frozen(Compiled(_describing_rule, flat, ()), leaves, unknown)
+    function = frozen.variant.function
+    extents = _run_for_extents(function, frozen.inputs) if function.body.results else []
+    layout, results = frozen.variant.export([0] * len(function.body.results) if extents is None else extents)
+    if extents is None:
+        results = [leaf._replace(shape=None) if isinstance(leaf, Described) else leaf for leaf in results]
+    return layout, list(results)
+
+
+def _run_for_extents(staged: Function, inputs: Sequence[Any]) -> list[Any] | None:
+    """Without its checks and calls, nearly all of the function is dead code. None stands for an unknown input."""
+    function = staged.clone()
+    for block in function.body.blocks():
+        block.ops = [op for op in block.ops if op.kind is not cf.assert_ and op.kind is not func.call]
+    for op in function.body.walk():
+        if op.kind.control is Control.WHILE:
+            op.attrs["ends"] = True
+    with compiling():
+        function = pipeline.run(function, pipeline.Settings(careful=True))
+
+    aliasing, arguments = Aliasing(function), dict(zip(function.body.args, inputs, strict=True))
+    for access in Summary(function.body.ops).accesses:
+        is_known = all(arguments.get(root) is not None for root in aliasing.roots(access.target))
+        if Effect.READ in access.effect and not is_known:
+            return None
+    function.body.ops = [op for op in function.body.ops if all(arguments.get(v, 0) is not None for v in op.operands)]
+    return interpret(function)(*inputs)
