@@ -29,10 +29,11 @@ import scipy
 import tinyad
 from tests.cases.oracle import fresh
 from tests.lib.inputs import make_inputs
+from tinyad import dispatch
 
 MODULES = {"np": np, "scipy": scipy, "tinyad": tinyad} | {
     name: importlib.import_module(name)
-    for name in ("cmath", "collections", "functools", "itertools", "math", "operator")
+    for name in ("cmath", "collections", "functools", "itertools", "math", "operator", "types")
 }
 _OPERATORS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
@@ -183,8 +184,7 @@ def _check_derivatives(function, args, expected):
         return [results[k] for k in kept]
 
     def moved(step):
-        wide = [np.float64(1) * arg if _is_float(arg) else arg for arg in args]
-        return _plain(floats, [fresh(a) if d is None else a + step * d for a, d in zip(wide, directions, strict=True)])
+        return _plain(floats, [_shifted(arg, step, direction) for arg, direction in zip(args, directions, strict=True)])
 
     def weighted(*given):
         return sum([np.sum(result * weight) for result, weight in zip(floats(*given), weights, strict=True)])
@@ -192,9 +192,11 @@ def _check_derivatives(function, args, expected):
     def both_modes(given, tangents):
         return tinyad.jvp(floats, given, tangents)[1], tinyad.grad(weighted, varied)(*given)
 
+    dispatch._known.clear()  # every row shares the code of `both_modes`, and none should inherit from another
     slopes, gradients = tinyad.jit(both_modes)(tuple(map(fresh, args)), tuple(directions))
     is_single = any(np.asarray(value).dtype == np.float32 for value in (*args, *weights))
-    step, tolerance = (1e-3, 2e-3) if is_single else (_STEP, 1e-6)
+    rounds = any(np.asarray(value).dtype == np.float32 for value in moved(0))
+    step, tolerance = 1e-3 if rounds else _STEP, 2e-3 if rounds else 1e-5 if is_single else 1e-6
     with np.errstate(all="ignore"):
         differences = [(np.float64(1) * a - b) / (2 * step) for a, b in zip(moved(step), moved(-step), strict=True)]
     for slope, difference in zip(slopes, differences, strict=True):
@@ -207,6 +209,15 @@ def _check_derivatives(function, args, expected):
         found = sum(np.sum(gradient * directions[k]) for k, gradient in zip(varied, gradients, strict=True))
         scale = 1 + sum(np.abs(term).sum() for term in terms)
         np.testing.assert_allclose(found, sum(map(np.sum, terms)), 0, tolerance * scale, err_msg="reverse mode")
+
+
+def _shifted(value, step, direction):
+    """In float64, so that rounding does not swamp the step, and otherwise in the same layout."""
+    if direction is None:
+        return fresh(value)
+    moved = value.astype(float) if np.asarray(value).dtype == np.float32 else fresh(value)
+    moved += step * np.float64(direction)
+    return moved
 
 
 def _random_like(rng, value):

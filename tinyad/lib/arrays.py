@@ -361,7 +361,7 @@ def before_write(target: Array) -> None:
 
 
 def detached(value: Any, shape: Sequence[Size], dtype: DType) -> Reader:
-    """Reads `value`, broadcast and converted, as it is now: later stores do not show. Fusion removes needless copies."""
+    """Reads `value`, broadcast and converted, as it is now: later stores do not show. Fusion drops needless copies."""
     source = as_array(value, dtype if not isinstance(value, Array) else None)
     while source.ndim > len(shape):
         require_broadcastable(source.shape[:1], (1,))
