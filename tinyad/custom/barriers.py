@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from tinyad.derivatives import float_leaves, with_floats
-from tinyad.frontend.values import Array, Scalar, Staged
+from tinyad.frontend.values import Array, Scalar, Staged, number_type
 from tinyad.ir.builder import Builder
 from tinyad.ir.errors import UnsupportedError
 from tinyad.ir.ops.func import Routine
@@ -32,7 +32,14 @@ def with_varying(tree: Any, replacements: Sequence[Array]) -> Any:
 def as_leaf(array: Array, model: Any) -> Any:
     if isinstance(model, Array):
         return array
-    return Scalar(array.reader()([]), array.dtype, model.weak if isinstance(model, Scalar) else False)
+    given = number_type(model)
+    assert given
+    return Scalar(array.reader()([]), *given)
+
+
+def all_varying(tree: Any) -> Any:
+    """The tree with its static floats staged, since a rule may give even a constant a derivative."""
+    return with_floats(tree, (as_leaf(arrays.as_array(leaf), leaf) for leaf in float_leaves(tree)))
 
 
 def through(rules: Routine, inputs: Sequence[Array], value: Any) -> Any:

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tinyad.custom import callbacks, templates
-from tinyad.custom.barriers import barred
+from tinyad.custom.barriers import all_varying, barred
 from tinyad.custom.templates import Point, Template
 from tinyad.frontend.calls import call
 from tinyad.frontend.complex_values import holds_complex
@@ -130,7 +130,7 @@ class StagedFunction(Native):
 
         def run() -> Any:
             with _entering(0):
-                return self._run(constants)
+                return all_varying(self._run(constants))
 
         value = templates.without_effects(run, name)
         if any(isinstance(leaf, Choice) for leaf in leaves(value)):

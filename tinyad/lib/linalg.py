@@ -19,7 +19,7 @@ from tinyad.ir.ops.func import Routine
 from tinyad.lib import arrays, batches, small_matrices, ufuncs
 from tinyad.lib.arrays import as_array, unwrapped
 from tinyad.lib.batches import as_square, flipped, lower, per_matrix, upper
-from tinyad.lib.routines import attach, evaluate, fallible, routine, scipy_linalg
+from tinyad.lib.routines import as_ufunc, attach, evaluate, fallible, routine, scipy_linalg
 from tinyad.lib.small_matrices import NOT_DEFINITE, SINGULAR, is_small
 
 Arrays = Sequence[Array]
@@ -217,10 +217,7 @@ def _too_high(inputs: Arrays, outputs: Arrays, given: Arrays) -> Arrays:
 
 def _contracting(name: str, gradient: Callable[[Array, Array], Any]) -> Routine:
     """The rules for one number per matrix, given `gradient(matrices, numbers)`."""
-
-    def product(x: Any, y: Array) -> Any:
-        return arrays.elementwise(ufuncs.op(ad.mulf), [x, y], [y.dtype] * 2, y.dtype)
-
+    product = as_ufunc(ad.mulf)
     return routine(
         name,
         None,

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from tinyad.frontend.calls import call
+from tinyad.frontend.containers import settled
 from tinyad.frontend.registry import implements
 from tinyad.frontend.specialise import static
 from tinyad.frontend.stage import fail
 from tinyad.frontend.values import Array
 from tinyad.lib import arrays, batches, folds, spectral
 from tinyad.lib.arrays import as_array
+from tinyad.lib.ufuncs import choose
 
 
 def _vector_norm(x: Array, order: Any, axes: tuple[int, ...]) -> Any:
@@ -40,8 +42,16 @@ def _matrix_norm(x: Array, order: Any, axes: tuple[int, ...]) -> Any:
     return sizes.sum(-1) if order == "nuc" else sizes.max(-1) if order > 0 else sizes.min(-1)
 
 
+def _singular_at_zero(size: Any) -> Any:
+    """The same value and gradient. At 0, where `abs` would make a second derivative 0, that is NaN."""
+    return choose(size == 0, call(np.sqrt, choose(size == 0, size, 1) ** 2), size)
+
+
 def _norm(kind: Any, x: Array, order: Any, axes: tuple[int, ...], keepdims: Any) -> Any:
-    result = kind(x, static(order, "the order of a norm"), axes)
+    order = static(order, "the order of a norm")
+    result = settled(kind(x, order, axes))
+    if order in (1, np.inf):
+        result = _singular_at_zero(result)
     return folds.finish(as_array(result), axes, keepdims, None)
 
 

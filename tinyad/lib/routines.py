@@ -21,13 +21,25 @@ from tinyad.frontend.stage import Decisions, Diverged, Stage, builder
 from tinyad.frontend.values import Array, Size
 from tinyad.ir.builder import Builder
 from tinyad.ir.core import Block, Op, Value
+from tinyad.ir.definition import OpDef
 from tinyad.ir.ops import ad, func
 from tinyad.ir.ops.func import DerivativeRule, Routine
+from tinyad.lib import arrays, ufuncs
 
 Run = Callable[..., Sequence[Any]]
 """`run(xp, *arrays)`, with NumPy or CuPy as `xp`. It is a module's function, so that code on disk can name it."""
 Rule = Callable[[Sequence[Array], Sequence[Array], Sequence[Any]], Sequence[Any]]
 """A `DerivativeRule` on staged arrays. It may leave out zero derivatives at the end, and must add no inputs."""
+
+
+def as_ufunc(kind: OpDef) -> Callable[..., Any]:
+    """A scalar op on floats that NumPy has no name for, as a function of numbers and arrays."""
+
+    def function(*operands: Any) -> Any:
+        dtype = ufuncs.common_dtype(*operands)
+        return arrays.elementwise(ufuncs.op(kind), operands, [dtype] * len(operands), dtype)
+
+    return function
 
 
 def routine(name: str, run: Run | None, forward: Rule, reverse: Rule | None = None, on_device: bool = False) -> Routine:

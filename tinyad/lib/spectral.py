@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinyad.frontend import dtypes
+from tinyad.frontend.containers import settled
 from tinyad.frontend.registry import implements
 from tinyad.frontend.specialise import static
 from tinyad.frontend.stage import builder, fail, refuse
@@ -19,7 +20,7 @@ from tinyad.ir.errors import UnsupportedError
 from tinyad.lib import arrays, batches, linalg
 from tinyad.lib.arrays import as_array, unwrapped
 from tinyad.lib.batches import as_matrices, flipped, require
-from tinyad.lib.routines import attach, evaluate, fallible, invoke, routine
+from tinyad.lib.routines import Run, attach, evaluate, fallible, invoke, routine
 from tinyad.lib.ufuncs import choose
 
 Arrays = Sequence[Array]
@@ -107,7 +108,11 @@ def eigh(a: Any, UPLO: str = "L") -> EighResult:
     if UPLO.upper() not in ("L", "U"):
         fail(ValueError, "UPLO argument must be 'L' or 'U'")
     a = batches.as_square(a)
-    run, a = (_eigh, a) if UPLO.upper() == "L" else (_eigh_of_transpose, flipped(a))
+    return eigh_by(_eigh, a) if UPLO.upper() == "L" else eigh_by(_eigh_of_transpose, flipped(a))
+
+
+def eigh_by(run: Run, a: Array) -> EighResult:
+    """`run` reads the lower triangle."""
     values, vectors = evaluate(run, [a], a.shape[:-1], a.shape, failure="Eigenvalues did not converge")
     return EighResult(attach(_EIGENVALUES, a, vectors, values), attach(_EIGENVECTORS, a, values, vectors))
 
@@ -257,3 +262,19 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     is_overdetermined = ir_value((rank == n) & (m > n), dtypes.BOOL)
     count = arrays.extent(builder().select(is_overdetermined, ir_value(squares.shape[0]), 0))
     return x, squares[:count], rank, svd(a, compute_uv=False)
+
+
+@implements(np.polyfit)
+def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None) -> Any:
+    x, y = batches.as_floats(x, y)
+    if x.ndim != 1 or y.ndim not in (1, 2):
+        fail(TypeError, "expected a 1D vector for x, and a 1D or 2D array for y")
+    require(x.shape[0] == y.shape[0], TypeError, "expected x and y to have same length")
+    require(deg >= 0, ValueError, "expected deg >= 0")
+    powers = np.vander(x, deg + 1)
+    if w is not None:
+        weights = settled(as_array(w))
+        powers, y = powers * weights[:, None], (weights * y.T).T
+    scale = np.sqrt(np.square(settled(powers)).sum(0))
+    cutoff = x.shape[0] * float(np.finfo(x.dtype).eps) if rcond is None else rcond
+    return (lstsq(powers / scale, y, cutoff)[0].T / scale).T

@@ -65,18 +65,18 @@ def _as_square(a: Any) -> Complex:
     return z
 
 
-def through_real_matrix(function: Any) -> Callable[[Any], Complex]:
+def through_real_matrix(function: Callable[[Any], Any]) -> Callable[[Any], Complex]:
     """For a function of a matrix that is a limit of rational ones."""
 
     def complex_function(a: Any) -> Complex:
         z = _as_square(a)
-        whole, n = call(function, _embedded(z)), z.shape[-1]
+        whole, n = function(_embedded(z)), z.shape[-1]
         return pairs.combined(whole[..., :n, :n], whole[..., n:, :n])  # type: ignore[no-any-return]
 
     return complex_function
 
 
-inv = extends(np.linalg.inv)(through_real_matrix(np.linalg.inv))
+inv = extends(np.linalg.inv)(through_real_matrix(linalg.inv))
 
 
 @extends(np.linalg.solve)

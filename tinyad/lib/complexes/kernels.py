@@ -12,20 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.frontend.values import ir_value, scalar
-from tinyad.ir.definition import OpDef
 from tinyad.ir.ops import ad
 from tinyad.lib import ufuncs
+from tinyad.lib.routines import as_ufunc
 from tinyad.lib.ufuncs import choose
 
 Pair = tuple[Any, Any]
 
 
-def _zero_wins(kind: OpDef) -> Callable[[Any, Any], Any]:
-    return lambda a, b: scalar(ufuncs.op(kind)(ir_value(a, a.dtype), ir_value(b, a.dtype)), a.dtype)
-
-
-_times, _over = _zero_wins(ad.mulf), _zero_wins(ad.divf)
+_times, _over = as_ufunc(ad.mulf), as_ufunc(ad.divf)  # in which a zero factor wins
 
 
 def _either(condition: Any, first: Pair, second: Pair) -> Pair:

@@ -12,6 +12,7 @@ import numpy as np
 from tinyad.frontend.calls import call, compiled
 from tinyad.frontend.complex_values import Complex, from_parts, is_complex
 from tinyad.frontend.containers import settled
+from tinyad.frontend.iteration import Indexed, to_list
 from tinyad.frontend.stage import fail, refuse
 from tinyad.frontend.values import Array
 from tinyad.lib import arrays
@@ -131,6 +132,11 @@ def full_like(a: Any, fill_value: Any, dtype: Any = None, order: str = "K", *, s
     made = call(np.zeros_like, a, dtype, order, shape=shape)
     made[...] = fill_value
     return made
+
+
+@extends("tolist")
+def tolist(a: Any) -> Any:
+    return to_list(Indexed(0, a.shape[0], lambda k: tolist(a[k]))) if a.ndim else call(complex, a[()])
 
 
 def _of_real_part(real: Any, /, a: Any, *args: Any, **kwargs: Any) -> Any:
