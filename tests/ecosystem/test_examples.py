@@ -1,0 +1,42 @@
+"""Each script of examples/ solves its problem at a small size."""
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+
+
+@pytest.fixture
+def shown(capsys):
+    """Checks that the progress bar filled, and that the plot is not blank."""
+
+    def check(plot):
+        assert "100%" in capsys.readouterr().err
+        assert imread(plot).std() > 0.05
+
+    return check
+
+
+def test_demo(example, capsys):
+    truth, exact, rough = example("demo").main(weeks=6)
+    np.testing.assert_allclose(exact, rough, rtol=1e-3)
+    np.testing.assert_allclose(exact, truth, atol=0.15)
+    assert "finite differences" in capsys.readouterr().out
+
+
+def test_catchment(example, shown):
+    catchment = example("catchment")
+    np.testing.assert_allclose(catchment.main(years=5, starts=3), catchment.TRUE, rtol=0.1)
+    shown("catchment.png")
+
+
+def test_error_bars_match_the_scatter_of_repeated_experiments(example, shown):
+    error_bars = example("error_bars")
+    estimate, errors, scatter = error_bars.main(experiments=100)
+    np.testing.assert_allclose(errors, scatter, rtol=0.3)
+    assert (abs(estimate - error_bars.TRUE) < 3 * errors).all()
+    shown("error_bars.png")
+
+
+def test_inversion(example, shown):
+    assert example("inversion").main(size=48, sources=6, iterations=15) < 0.5
+    shown("inversion.png")
