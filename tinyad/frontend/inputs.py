@@ -17,7 +17,9 @@ import numpy as np
 
 from tinyad.frontend import dtypes, kinds, registry
 from tinyad.frontend.array_inputs import ArrayInputs, is_on_gpu
+from tinyad.frontend.complex_values import from_parts
 from tinyad.frontend.containers import Dict, Instance, List
+from tinyad.frontend.control import usable
 from tinyad.frontend.functions import Closure, Environment, Partial, Transformed
 from tinyad.frontend.guards import Guards, Origin
 from tinyad.frontend.heap import UNBOUND, Cell, Mutable
@@ -36,7 +38,7 @@ LONG_LIST = 32
 """A longer list of floats, or of ints, is passed as one array."""
 
 _SMALL = 1 << 31  # most integers are, and arithmetic on those needs few overflow checks
-_BY_EQUALITY = (str, bytes, range, slice, frozenset, complex, np.dtype)
+_BY_EQUALITY = (str, bytes, range, slice, frozenset, np.dtype)
 _BY_IDENTITY = (type(None), type(...), bool, np.bool_, ModuleType, type, enum.Enum, np.ufunc)
 _CONVERSIONS = {
     "pandas": "Pass its .to_numpy() instead.",
@@ -57,6 +59,7 @@ class Inputs:
         self._values: dict[Origin, Any] = {}
         self._mutables: dict[int, Mutable] = {}
         self._cells: dict[Origin, Cell] = {}
+        self._namespaces: dict[int, Origin] = {}
 
     def add_argument(self, type: Type, expression: str) -> Value:
         self.expressions.append(expression)
@@ -91,7 +94,7 @@ class Inputs:
     def global_variable(self, environment: Environment, name: str) -> Any:
         if environment.is_library:
             return environment.globals[name] if name in environment.globals else getattr(builtins, name)
-        namespace = self.origin_of(environment.globals)
+        namespace = self._namespaces.get(id(environment.globals)) or self.origin_of(environment.globals)
         if name in environment.globals:
             return self.value(self.guards.derive(namespace, "{0}[{1}]", name))
         self.guards.require(namespace, "{1} not in {0}", name)
@@ -143,6 +146,8 @@ class Inputs:
         guards.require(origin, "type({0}) is {1}", type(value))
         if (number_type := dtypes.static_number_type(value)) and number_type.dtype in TYPE_OF_DTYPE:
             return self._number(origin, number_type)
+        if isinstance(value, complex | np.complexfloating | np.ndarray) and np.iscomplexobj(value):
+            return from_parts(*(usable(self.attribute(origin, part)) for part in ("real", "imag")))
         if isinstance(value, _BY_EQUALITY):
             guards.require(origin, "{0} == {1}", value)
             return value
@@ -200,9 +205,7 @@ class Inputs:
             return self.value(self.guards.derive(origin, f"{{0}}.{name}", None, is_argument))
 
         if isinstance(value, FunctionType):
-            self.guards.require(
-                origin, "{0}.__code__ is {1} and {0}.__globals__ is {2}", value.__code__, value.__globals__
-            )
+            self._require_same_function(origin)
             return self._closure(origin, value, is_library=False)
         if isinstance(value, MethodType):
             return Partial(part("__func__"), (part("__self__"),))
@@ -216,6 +219,15 @@ class Inputs:
         if hasattr(value, "cache_info") and hasattr(value, "__wrapped__"):
             return part("__wrapped__")
         return None
+
+    def _require_same_function(self, function: Origin) -> None:
+        """One that is unpickled again has equal code, and a new dict of globals, but need not be compiled again."""
+        guards, code = self.guards, function.value.__code__
+        same_code = "{0}.__code__ is {1} or ({0}.__code__ == {1} and {0}.__code__.co_filename == {2})"
+        guards.require(function, same_code, code, code.co_filename)
+        namespace = guards.derive(function, "{0}.__globals__", None, False)
+        if (first := self._namespaces.setdefault(id(namespace.value), namespace)) is not namespace:
+            self.same_object(namespace, first)
 
     def library_closure(self, function: FunctionType) -> Closure:
         return self._closure(self.origin_of(function), function, is_library=True)
