@@ -26,4 +26,10 @@ ROWS = [
     "math.isnan(s), math.isinf(s), math.isfinite(s), math.isclose(s, t), math.floor(t), math.ceil(t), math.trunc(t)",
     "math.gcd(k, m), math.factorial(k + n), math.comb(m, k)",
     value_only("tinyad.stop_gradient(x), tinyad.jit(np.sin)(x), sum(x[a] for a in tinyad.prange(n))"),
+    value_only(
+        "tinyad.grad(np.sin)(s), tinyad.value_and_grad(np.sin)(s), "
+        "tinyad.jvp(np.sin, (s,), (t,)), tinyad.vjp(np.sin, s)[1](t)"
+    ),
+    value_only("tinyad.jacobian(np.sin)(x), tinyad.hessian(np.prod)(x), tinyad.hvp(np.prod, x, y)"),
+    "with np.errstate(all='ignore'): a = np.log(x)\na",
 ]

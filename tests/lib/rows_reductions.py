@@ -20,6 +20,7 @@ ROWS = [
     raises(ValueError, "np.sum(A, (0, 0))"),
     "np.cumsum(A), A.cumsum(0), np.cumsum(mask), np.cumsum(empty), "
     "np.cumprod(A, 1), x32.cumprod(), np.cumsum(x, out=x)",
+    "np.cumulative_sum(A, axis=1, include_initial=True), np.cumulative_prod(x)",
     "np.mean(A), A.mean(0, keepdims=True), np.mean(I), np.mean(A32, 1), "
     "np.mean(A, where=Mask), np.mean(empty), np.mean(mask)",
     "np.var(A), A.var(0, ddof=1), np.std(T, (0, 1)), x32.std(), np.std(I, keepdims=True)",
@@ -42,7 +43,7 @@ ROWS = [
     "np.correlate(u, x), np.correlate(x, u, 'same'), np.correlate(x[:2], u, 'same'), np.correlate(x, u, 'full')",
     raises(ValueError, "np.convolve(empty, x)"),
     "np.polyval(x, A), np.polyval([s, 0, t], x32), np.polyval(x, s), np.polynomial.polynomial.polyval(u, x)",
-    "np.polyder(x), np.polyint(x, k=s), np.polyadd(x, u), np.polysub(x, u), np.polymul(x, [0, s, 1])",
+    "np.poly(x), np.polyder(x), np.polyint(x, k=s), np.polyadd(x, u), np.polysub(x, u), np.polymul(x, [0, s, 1])",
     "np.polynomial.chebyshev.chebval(u, x), np.polynomial.legendre.legval(s, A)",
     "np.polynomial.hermite.hermval(s, x), np.polynomial.hermite_e.hermeval(s, [1, 2, t])",
 ]

@@ -39,7 +39,7 @@ ROWS = [
     ),
     raises(ValueError, "np.percentile(x, 101)"),
     refused("inverted_cdf", "np.quantile(x, s, method='inverted_cdf')"),
-    "np.unique(A), np.unique(I, True, True, True)",
+    "np.unique(x), np.unique(I, True, True, True), np.unique(I[:, :2] % 2, axis=0, return_inverse=True)",
     value_only("np.unique(np.tile(edges, 2), return_counts=True), np.unique(empty), np.unique(Anan, equal_nan=False)"),
     "np.isin(I, i), np.isin(edges, edges[::2]), np.isin(k, [1, 2], invert=True), np.isin(x, [])",
     "np.union1d(i, j), np.intersect1d(I, i), np.setdiff1d(I, j)",

@@ -6,14 +6,14 @@ from tests.lib.harness import raises, refused, value_only
 UNARY = {
     "x": "cbrt exp exp2 expm1 sin cos tan arctan sinh cosh tanh arcsinh fabs absolute square reciprocal negative"
     " positive conjugate deg2rad radians rad2deg degrees rint sign floor ceil trunc isnan isinf isfinite signbit"
-    " logical_not",
+    " logical_not spacing",
     "p": "sqrt log log2 log10 log1p arcsin arccos arctanh",
     "1 + p": "arccosh",
     "i": "invert",
 }
 BINARY = {
     ("x", "y"): "add subtract multiply divide maximum minimum fmax fmin arctan2 hypot copysign logaddexp logaddexp2"
-    " heaviside floor_divide remainder fmod",
+    " heaviside floor_divide remainder fmod nextafter",
     ("p", "q"): "power float_power",
     ("mask", "x > 0"): "equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor",
     ("i + 1", "j + 2"): "bitwise_and bitwise_or bitwise_xor left_shift right_shift gcd lcm",

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.lib import harness
+from tests.lib import harness, supported
 from tests.lib.inputs import SIZES
 from tinyad import options
+from tinyad.frontend import registry
 from tinyad.runtime.interpreter import interpret
 
 TABLES = {
@@ -27,3 +28,15 @@ BACKEND = None if os.environ.get("TINYAD_TEST_NATIVE") else interpret
 def test_row(row, size):
     with options.using(backend=BACKEND):
         harness.check(row, *SIZES[size])
+
+
+def test_every_entry_has_a_row():
+    rows = [row for table in TABLES.values() for row in table if row.error is None]
+    named = {key for row in rows for key in harness.mentions(row)}
+    entries = [*supported.public_functions(), *registry.METHODS, *registry.ATTRIBUTES]
+    assert [supported.name_of(key) for key in entries if key not in named] == []
+
+
+def test_the_page_of_supported_functions_is_up_to_date():
+    page = supported.PAGE.read_text(encoding="utf-8")
+    assert page == supported.page(), "run `python -m tests.lib.supported`"

@@ -89,6 +89,11 @@ def copy_method(a: Any, order: str = "C") -> Any:
     return array(a, order=order) if isinstance(a, Array) else a
 
 
+@method("view")
+def view(a: Array) -> Array:
+    return arrays.transpose(a, range(a.ndim))
+
+
 @implements(np.astype)
 @method("astype")
 def astype(a: Any, dtype: Any, *, copy: bool = True) -> Any:
@@ -114,7 +119,7 @@ def positions(count: Size) -> Array:
 
 
 @implements(np.arange)
-def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
+def arange(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
     start, stop = (0, start) if stop is None else (start, stop)
     natural = np.result_type(*(as_array(bound).dtype for bound in (start, stop, step)), dtypes.INT)
     if natural.kind == "f":

@@ -1,4 +1,4 @@
-"""Arrays made by copying slices of others: joined, rolled, repeated and padded."""
+"""Arrays made by copying slices of others: joined, rolled and repeated."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from tinyad.frontend import dtypes
 from tinyad.frontend.calls import call
 from tinyad.frontend.iteration import Indexed, is_short, iterable, static_items
 from tinyad.frontend.registry import implements, method
-from tinyad.frontend.stage import builder, refuse
+from tinyad.frontend.stage import builder
 from tinyad.frontend.values import Array, Size, integer, ir_value
 from tinyad.ir.core import ZERO, Value
 from tinyad.ir.ops import arith
@@ -187,69 +187,3 @@ def picked(array: Array, indices: Array, axis: int) -> Array:
     read, index, end = array.reader(), indices.reader(), axis + indices.ndim
     shape = replaced(array.shape, axis, *indices.shape)
     return Array.lazy(shape, array.dtype, lambda at: read([*at[:axis], index(at[axis:end]), *at[end:]]))
-
-
-def _bounced(index: Value, period: Value, turn: Value) -> Value:
-    emit = builder()
-    phase = emit.emit(arith.floormodsi, index, period)
-    return emit.emit(arith.minsi, phase, emit.sub(turn, phase))
-
-
-_SOURCES: dict[str, Callable[[Any, Any], Value]] = {
-    "edge": lambda i, n: ir_value(arrays.smaller(arrays.larger(i, 0), n - 1)),
-    "wrap": lambda i, n: builder().emit(arith.floormodsi, ir_value(i), ir_value(n)),
-    "reflect": lambda i, n: _bounced(ir_value(i), ir_value(2 * n - 2), ir_value(2 * n - 2)),
-    "symmetric": lambda i, n: _bounced(ir_value(i), ir_value(2 * n), ir_value(2 * n - 1)),
-}
-"""Where each mode finds element `i`, which lies outside an axis of length `n`."""
-_STATISTICS = {"mean": np.mean, "median": np.median, "maximum": np.max, "minimum": np.min}
-
-
-def _pairs(given: Any, ndim: int) -> list[tuple[Any, ...]]:
-    """One `(before, after)` for each axis."""
-    rows = arrays.one_or_many(given)
-    pairs = [arrays.one_or_many(row) for row in rows] if not arrays.is_number(rows[0]) else [rows]
-    if len(pairs) not in (1, ndim) or any(len(pair) not in (1, 2) for pair in pairs):
-        raise ValueError("a width or value of np.pad cannot be broadcast to one pair per axis")
-    return [(pair[0], pair[-1]) for pair in pairs] * (ndim // len(pairs))
-
-
-@implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Array:
-    if mode not in ("constant", "empty", *_SOURCES, *_STATISTICS):
-        refuse(f"np.pad is not supported with the mode {mode!r}", "Fill the border by assigning to slices.")
-    if mode != "constant" and constant_values is not None:
-        raise ValueError(f"unsupported keyword arguments for mode {mode!r}")
-    source = as_array(array)
-    widths = [arrays.as_shape(pair) for pair in _pairs(pad_width, source.ndim)]
-    values = _pairs(0 if constant_values is None else constant_values, source.ndim)
-    shape = [before + size + after for size, (before, after) in zip(source.shape, widths, strict=True)]
-    padded = Array.allocate(shape, source.dtype, reshaping.axis_order("A", source.ndim, source))
-
-    def middle(first_axis: int) -> Array:
-        part = padded
-        for axis in range(first_axis, source.ndim):
-            part = section(part, axis, widths[axis][0], source.shape[axis])
-        return part
-
-    copy_into(middle(0), source)
-    for axis, ((before, after), size) in enumerate(zip(widths, source.shape, strict=True)):
-        for start, width, value in ((0, before, values[axis][0]), (before + size, after, values[axis][1])):
-            border = section(middle(axis + 1), axis, start, width)
-            _fill_border(border, middle(axis), axis, start - before, mode, value)
-    return padded
-
-
-def _fill_border(border: Array, inside: Array, axis: int, offset: Size, mode: str, value: Any) -> None:
-    """The border begins `offset` elements after the start of what lies inside it."""
-    size = inside.shape[axis]
-    if mode not in ("constant", "empty"):
-        require((size > 0) | (border.shape[axis] == 0), ValueError, f"can't extend empty axis {axis}")
-    if mode in _SOURCES:
-        read = inside.reader()
-        border.fill(lambda at: read(replaced(at, axis, _SOURCES[mode](integer(at[axis]) + offset, size))))
-        return
-    if mode in _STATISTICS:
-        value = call(_STATISTICS[mode], inside, axis, keepdims=True)
-        value = value if border.dtype.kind == "f" else call(np.round, value)
-    border.fill(arrays.detached(value, border.shape, border.dtype))

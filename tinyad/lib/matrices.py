@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from tinyad.frontend.stage import builder
 from tinyad.frontend.values import Array
 from tinyad.lib import arrays, axes, creation, indexing, reductions, reshaping, ufuncs
 from tinyad.lib.arrays import as_array, as_dtype, as_index, as_shape, larger, require, smaller
+
+_LISTED = 64
+"""The indices of a triangle up to this size are worked out while compiling, so that their number is static."""
 
 
 def _diagonal(array: Array, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
@@ -95,14 +99,18 @@ implements(np.tril)(lambda m, k=0: _triangle(m, k, lower=True))
 implements(np.triu)(lambda m, k=0: _triangle(m, k, lower=False))
 
 
-@implements(np.tril_indices)
-def tril_indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
-    return indexing.nonzero(_above_diagonal(n, m) <= k)
+def _triangle_indices(function: Any, is_inside: Any) -> Any:
+    @implements(function)
+    def indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
+        if all(isinstance(number, int) and number <= _LISTED for number in (n, k, m or 0)):
+            return tuple(map(as_array, function(n, k, m)))
+        return indexing.nonzero(is_inside(_above_diagonal(n, m), k))
+
+    return indices
 
 
-@implements(np.triu_indices)
-def triu_indices(n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
-    return indexing.nonzero(_above_diagonal(n, m) >= k)
+tril_indices = _triangle_indices(np.tril_indices, operator.le)
+triu_indices = _triangle_indices(np.triu_indices, operator.ge)
 
 
 @implements(np.diag_indices)

@@ -12,10 +12,10 @@ from tinyad.frontend.containers import settled
 from tinyad.frontend.functions import Native
 from tinyad.frontend.registry import implements
 from tinyad.frontend.specialise import static
-from tinyad.frontend.stage import builder
+from tinyad.frontend.stage import builder, refuse
 from tinyad.frontend.values import Array, convert, ir_value
 from tinyad.ir.core import Value
-from tinyad.lib import arrays, axes, calculus, creation, joining, reductions, ufuncs
+from tinyad.lib import arrays, axes, calculus, creation, joining, padding, reductions, ufuncs
 from tinyad.lib.arrays import as_array, larger, section
 
 _WRITTEN_OUT = 16
@@ -81,7 +81,7 @@ def _order(m: Any) -> int:
 def _aligned(a1: Any, a2: Any) -> list[Array]:
     both = [axes.at_least(1, a1), axes.at_least(1, a2)]
     length = larger(*(part.shape[0] for part in both))
-    return [joining.pad(part, (length - part.shape[0], 0)) for part in both]
+    return [padding.pad(part, (length - part.shape[0], 0)) for part in both]
 
 
 implements(np.polyadd)(lambda a1, a2: ufuncs.apply(np.add, *_aligned(a1, a2)))
@@ -95,6 +95,23 @@ def _without_leading_zeros(p: Any) -> Any:
 
 
 implements(np.polymul)(lambda a1, a2: calculus.convolve(_without_leading_zeros(a1), _without_leading_zeros(a2)))
+
+
+@implements(np.poly)
+def poly(seq_of_zeros: Any) -> Any:
+    roots = axes.at_least(1, seq_of_zeros)
+    if roots.ndim != 1:
+        refuse("np.poly is not supported on a matrix", "Pass its eigenvalues.")
+    return _with_roots(as_array(roots, arrays.inexact(roots.dtype)))
+
+
+@compiled
+def _with_roots(roots: Any) -> Any:
+    coefficients = np.zeros(len(roots) + 1, roots.dtype)
+    coefficients[0] = 1
+    for root in roots:
+        coefficients[1:] -= root * coefficients[:-1]
+    return coefficients
 
 
 @compiled

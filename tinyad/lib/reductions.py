@@ -17,7 +17,7 @@ from tinyad.frontend.stage import builder
 from tinyad.frontend.values import Array, convert, ir_value, is_integer, scalar
 from tinyad.ir.core import ZERO, Value
 from tinyad.ir.ops import ad, arith, scf
-from tinyad.lib import arrays, folds, reshaping, ufuncs
+from tinyad.lib import arrays, folds, joining, reshaping, ufuncs
 from tinyad.lib.arrays import as_array, as_dtype, require
 
 _EXTREMES = {np.maximum: np.less, np.minimum: np.greater}
@@ -244,3 +244,23 @@ def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
 @method("cumprod")
 def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
     return accumulate(np.multiply, a, axis, dtype, out)
+
+
+def _cumulative(ufunc: np.ufunc) -> Callable[..., Any]:
+    def cumulative(
+        x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: bool = False
+    ) -> Any:
+        if axis is None and as_array(x).ndim > 1:
+            raise ValueError("For arrays which have more than one dimension ``axis`` argument is required.")
+        array, axis = reshaping.along(x, axis)
+        if include_initial:
+            start = arrays.broadcast_to(as_array(ufunc.identity, array.dtype), arrays.replaced(array.shape, axis, 1))
+            array = joining.join([start, array], axis)
+        return accumulate(ufunc, array, axis, dtype, out)
+
+    return cumulative
+
+
+if hasattr(np, "cumulative_sum"):  # since NumPy 2.1
+    implements(np.cumulative_sum)(_cumulative(np.add))
+    implements(np.cumulative_prod)(_cumulative(np.multiply))

@@ -12,9 +12,9 @@ from tinyad.frontend.registry import implements
 from tinyad.frontend.stage import builder
 from tinyad.frontend.values import Array, ir_value
 from tinyad.ir.core import FALSE, ZERO, Value
-from tinyad.lib import arrays, calculus, indexing, joining, reductions, reshaping, sorting, ufuncs
+from tinyad.lib import arrays, axes, calculus, creation, indexing, joining, reductions, reshaping, sorting, ufuncs
 from tinyad.lib.arrays import as_array
-from tinyad.lib.ordering import first_where, greatest, sort_key
+from tinyad.lib.ordering import first_where, sort_key
 
 
 @implements(np.unique)
@@ -23,32 +23,35 @@ def unique(
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
+    axis: Any = None,
     *,
     equal_nan: bool = True,
 ) -> Any:
     """Of elements that are equal, the first is kept, and takes the derivative."""
-    given = as_array(ar)
-    items = settled(reshaping.flat(given))
-    order = sorting.argsort(items)
-    ordered = settled(sorting.permuted(items, order, 0))
-    emit, read = builder(), ordered.reader()
-
-    def differs_from_previous(at: Any) -> Value:
-        pair = [read(at), read([greatest(emit.sub(at[0], 1), 0)])]
-        differs = ufuncs.KERNELS[np.not_equal](*(map(sort_key, pair) if equal_nan else pair))
-        return ufuncs.either(ufuncs.equal(at[0], ZERO), differs)
-
-    is_first = settled(Array.lazy(items.shape, dtypes.BOOL, differs_from_previous))
+    given = settled(as_array(ar))
+    items, along = reshaping.along(given, axis)
+    count = items.shape[along]
+    width = arrays.size_of(arrays.replaced(items.shape, along))
+    rows = settled(reshaping.reshaped(axes.moveaxis(items, along, 0), [count, width], only_read=True))
+    order = settled(sorting.lexsort(axes.flip(axes.transpose(rows), 0)))
+    positions = creation.positions(count)
+    previous = joining.picked(order, ufuncs.apply(np.maximum, positions - 1, 0), 0)
+    later, earlier = joining.picked(rows, order, 0), joining.picked(rows, previous, 0)
+    differs = later != earlier
+    if equal_nan and items.ndim == 1:
+        differs = differs & ((later == later) | (earlier == earlier))
+    is_first = settled(reductions.any_(differs, 1) | (positions == 0))
     (starts,) = indexing.nonzero(is_first)
-    results = [joining.picked(ordered, starts, 0)]
+    firsts = settled(joining.picked(order, starts, 0))
+    results = [joining.picked(items, firsts, along)]
     if return_index:
-        results.append(joining.picked(order, starts, 0))
+        results.append(firsts)
     if return_inverse:
-        inverse = Array.allocate(items.shape, dtypes.INT)
+        inverse = Array.allocate([count], dtypes.INT)
         inverse[order] = reductions.cumsum(is_first) - 1
-        results.append(reshaping.reshaped(inverse, given.shape))
+        results.append(reshaping.reshaped(inverse, given.shape) if axis is None else inverse)
     if return_counts:
-        results.append(calculus.diff(starts, append=items.shape[0]))
+        results.append(calculus.diff(starts, append=count))
     return tuple(results) if len(results) > 1 else results[0]
 
 

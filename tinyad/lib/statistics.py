@@ -54,7 +54,11 @@ def _spread(root: bool, skips_nan: bool) -> Callable[..., Any]:
         keepdims: Any = False,
         *,
         where: Any = True,
+        correction: Any = None,
     ) -> Any:
+        if correction is not None:
+            require(ddof == 0, ValueError, "ddof and correction can't be provided simultaneously.")
+            ddof = correction
         array = settled(as_array(a))
         if skips_nan and array.dtype.kind == "f":
             where = settled(_is_number(array) & where)

@@ -19,7 +19,7 @@ from tinyad.frontend.values import Staged, convert, ir_value, number_type
 from tinyad.ir.core import TRUE, Constant, Value, constant
 from tinyad.ir.definition import OpDef
 from tinyad.ir.ops import ad, arith, math
-from tinyad.ir.types import i1, i64
+from tinyad.ir.types import TYPE_OF_DTYPE, f64, i1, i64
 from tinyad.lib.arrays import as_array, as_dtype, deliver, elementwise, is_number, require_castable
 
 Element = Callable[..., Value]
@@ -171,6 +171,22 @@ def _gcd(a: Value, b: Value) -> Value:
     return builder().repeat([_truth(b), _integer_abs(a), _integer_abs(b)], step)[1]
 
 
+def _next_after(x: Value, towards: Value) -> Value:
+    emit, fixed = builder(), op(ad.stop)(x)
+    bits = emit.emit(arith.bitcast, fixed, to=i64 if x.type is f64 else TYPE_OF_DTYPE[np.dtype("int32")])
+    outwards = op(arith.xori)(less(fixed, towards), less(fixed, like(x, 0)))
+    stepped = emit.cast(emit.add(emit.cast(bits, i64), emit.select(outwards, 1, -1)), bits.scalar)
+    from_zero = op(math.copysign)(like(x, float(np.finfo(x.scalar.dtype).smallest_subnormal)), towards)
+    moved = select(equal(x, like(x, 0)), from_zero, emit.emit(arith.bitcast, stepped, to=x.scalar))
+    is_nan = either(unequal(x, x), unequal(towards, towards))
+    return op(ad.surrogate)(select(is_nan, like(x, constants.nan), select(equal(x, towards), towards, moved)), x)
+
+
+def _spacing(x: Value) -> Value:
+    away = select(less(x, like(x, 0)), like(x, -constants.inf), like(x, constants.inf))
+    return op(ad.stop)(subtract(_next_after(x, away), x))
+
+
 _FLOAT_OPS = {
     np.sqrt: math.sqrt, np.cbrt: math.cbrt, np.exp: math.exp, np.exp2: math.exp2, np.expm1: math.expm1,
     np.log: math.log, np.log2: math.log2, np.log10: math.log10, np.log1p: math.log1p,
@@ -215,6 +231,8 @@ KERNELS: dict[np.ufunc, Kernel] = {
     np.fmin: Kernel(_ignoring_nan(arith.minimumf), op(arith.minsi)),
     np.logaddexp: _log_of_sum(1.0),
     np.logaddexp2: _log_of_sum(constants.log(2)),
+    np.nextafter: Kernel(_next_after),
+    np.spacing: Kernel(_spacing),
     np.heaviside: Kernel(_heaviside),
     np.ldexp: Kernel(lambda x, n: multiply(x, op(math.exp2)(builder().cast(n, x.scalar)))),
     **dict.fromkeys((np.deg2rad, np.radians), _scaled(constants.pi / 180)),
