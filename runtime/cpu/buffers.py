@@ -121,6 +121,9 @@ def _element(emitter: Emitter, op: Op) -> tuple[Reg, str]:
 def _load(emitter: Emitter, op: Op) -> None:
     address, metadata = _element(emitter, op)
     loaded = address.load(memory_type(op.result.scalar), metadata)
+    if emitter.innermost in emitter.unit.shapes.branching:
+        # LLVM 22 merges a masked load into a later select on that mask, even past a store. It cannot see through this.
+        loaded = emitter.code.value(loaded.type, f"freeze {loaded}")
     emitter.scalars[op.result] = loaded.differs(0) if op.result.type is i1 else loaded
 
 

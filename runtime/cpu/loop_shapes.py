@@ -28,6 +28,8 @@ class LoopShapes:
     def __init__(self, function: Function) -> None:
         self.shape: dict[Op, Shape] = {}
         self.work: dict[Op, int] = {}
+        branches = (op for op in function.body.walk() if op.kind.control is Control.BRANCH)
+        self.branching = {outer for branch in branches for outer in branch.ancestors()}  # all that hold a branch
         self._measure(function.body)
 
     def _measure(self, block: Block) -> tuple[int, bool]:

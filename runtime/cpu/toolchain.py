@@ -66,7 +66,8 @@ def _parse(text: str) -> Any:
 
 def _pass_builder() -> Any:
     options = llvm().create_pipeline_tuning_options(speed_level=2)
-    options.slp_vectorization = True
+    # LLVM 22 has been seen to allocate registers wrongly for the mixed widths that straight-line vector code carries.
+    options.slp_vectorization = False
     return llvm().create_pass_builder(_machine(), options)
 
 
