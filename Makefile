@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test test-all fuzz lint demo
+.PHONY: test test-all test-cuda gpu-check fuzz lint demo
 
 test: $(VENV)/has-dev
 	$(BIN)/python -m pytest
@@ -11,6 +11,14 @@ test: $(VENV)/has-dev
 # Also runs the tests against PyTorch and JAX, which are large downloads.
 test-all: $(VENV)/has-frameworks
 	TINYAD_TEST_EXTRAS=required $(BIN)/python -m pytest
+
+# Every case in the CUDA emulator, where `test` takes a sample.
+test-cuda: $(VENV)/has-dev
+	TINYAD_TEST_ALL_CUDA=1 $(BIN)/python -m pytest tests/cuda/test_cases_on_cuda.py
+
+# Installs nothing, so that it needs no network: PYTHON must have CuPy and the `test` extra.
+gpu-check:
+	$(PYTHON) -m tests.cuda
 
 PROGRAMS ?= 3000
 SEED ?= 0

@@ -18,6 +18,8 @@ def cupy(monkeypatch):
             (pytest.fail if os.environ.get("TINYAD_TEST_NEEDS_CUDA_TOOLS") else pytest.skip)(reason)
         for name, module in modules().items():
             monkeypatch.setitem(sys.modules, name, module)
+    elif os.environ.get("TINYAD_TEST_WITHOUT_POOL"):  # so that compute-sanitizer sees where each array ends
+        importlib.import_module("cupy").cuda.set_allocator(None)
     return importlib.import_module("cupy")
 
 

@@ -1,9 +1,11 @@
 """The public functions, called on CuPy arrays."""
 
+import importlib
 import math
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -113,7 +115,7 @@ def test_check_grad(cupy):
 
 
 def test_cupy_functions_stand_for_numpy_functions(cupy):
-    divide, norm, scatter_add = cupy.divide, cupy.linalg.norm, pytest.importorskip("cupyx").scatter_add
+    divide, norm, scatter_add = cupy.divide, cupy.linalg.norm, importlib.import_module("cupyx").scatter_add
 
     def in_cupy(x):
         xp, bins = cupy.get_array_module(x), cupy.zeros(3)
@@ -253,4 +255,4 @@ def test_the_cpu_needs_no_cupy():
         "assert tinyad.grad(kepler)(np.ones(9), 0.5).any()\n"
         "assert '__global__' in tinyad.explain(kepler, np.ones(9), 0.5, target='cuda').source"
     )
-    subprocess.run([sys.executable, "-c", program], check=True)
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(__file__).parents[2])

@@ -1,5 +1,6 @@
 """Modules that stand in for CuPy's. They hold only what tinyad and its tests use, and all of that is in CuPy too."""
 
+import contextlib
 import functools
 from types import ModuleType, SimpleNamespace
 
@@ -10,7 +11,7 @@ from tests.cuda.emulator import arrays, kernels, memory
 _LIKE_NUMPY = {
     "cupy": (np, "may_share_memory sum zeros_like"),
     "cupy.linalg": (np.linalg, "norm"),
-    "cupy.fft": (np.fft, "fft rfft irfft fftn ifftn rfftn"),
+    "cupy.fft": (np.fft, "fft ifft rfft irfft"),
 }
 
 
@@ -30,6 +31,11 @@ def _device(number):
     return SimpleNamespace(attributes={"MultiProcessorCount": 1}, mem_info=(memory.CAPACITY, memory.CAPACITY))
 
 
+def _pool():
+    memory.take_peak()
+    return SimpleNamespace(malloc=None, total_bytes=memory.take_peak, free_all_blocks=lambda: None)
+
+
 @functools.cache
 def modules():
     """By the names that they take in `sys.modules`."""
@@ -46,5 +52,7 @@ def modules():
     cupy.get_array_module = arrays.on_device(lambda *given: cupy)
     cupy.RawModule, cupy.pi, cupy.float32 = kernels.RawModule, np.pi, np.float32
     cupy.cuda.Device, cupy.cuda.runtime.getDevice, cupy.cublas.gemm = _device, lambda: 0, arrays.gemm
+    cupy.cuda.MemoryPool, cupy.cuda.using_allocator = _pool, contextlib.nullcontext
+    cupy.cuda.runtime.deviceSynchronize = lambda: kernels.counts.update(["synchronisations"])
     made["cupyx"].scatter_add = arrays.on_device(lambda *given: np.add.at(*given), "cupyx")
     return made
