@@ -139,11 +139,13 @@ def _retire(template: Op, was_copied: bool) -> None:
     ops[:] = [op for op in ops if op not in unwanted]
 
 
-def _prefers_forward(template: Op, inputs: Size, outputs: Size) -> Any:
+def _prefers_forward(template: Op, inputs: Size, outputs: Size, is_tall: bool) -> Any:
     """Static wherever the choice is forced or plain, since otherwise both modes are compiled."""
     for routine in (op.attrs["callee"] for op in template.body.walk() if op.kind is func.call):
         if (routine.forward is None) != (routine.reverse is None):
             return routine.reverse is None
+    if is_tall:
+        return True
     if isinstance(inputs, int) != isinstance(outputs, int):
         known = inputs if isinstance(inputs, int) else outputs
         if known <= ONE_SWEEP:
@@ -167,7 +169,8 @@ def _for_each_float(tree: Any, make: Callable[[int], Any]) -> Any:
     return visit(tree)
 
 
-def _jacobian_rule(function: Any, options: Any, args: Arguments, kwargs: Any) -> Any:
+def _jacobian_rule(function: Any, options: Any, args: Arguments, kwargs: Any, is_tall: bool = False) -> Any:
+    """`is_tall` promises no fewer outputs than inputs."""
     (argnums,) = options
     selection = Selection(function, argnums, args, kwargs)
     point = selection.point
@@ -182,7 +185,7 @@ def _jacobian_rule(function: Any, options: Any, args: Arguments, kwargs: Any) ->
     matrix = Array.allocate([rows.size, columns.size], np.dtype(float), zeroed=True)
     if rows.leaves and columns.leaves:
         branch(
-            _prefers_forward(template, columns.size, rows.size),
+            _prefers_forward(template, columns.size, rows.size, is_tall),
             lambda: _sweep(template, ad.forward, columns, rows, arrays.transpose(matrix, [1, 0])),
             lambda: _sweep(template, ad.reverse, rows, columns, matrix),
         )
@@ -209,7 +212,7 @@ def jacobian(fn: Callable[..., Any], argnums: ArgNums = 0) -> Callable[..., Any]
 
 
 def _hessian_rule(function: Any, options: Any, args: Arguments, kwargs: Any) -> Any:
-    return _jacobian_rule(Transformed(_jacobian_rule, function, options), options, args, kwargs)
+    return _jacobian_rule(Transformed(_jacobian_rule, function, options), options, args, kwargs, is_tall=True)
 
 
 @public
