@@ -178,6 +178,18 @@ def test_heap_grows_and_a_repeated_call_writes_once(cupy):
     np.testing.assert_allclose(out.get(), expected)
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64, np.int32, bool])
+def test_iterations_of_prange_may_add_to_one_element(cupy, dtype):
+    def histogram(bins, weights, index):
+        for i in tinyad.prange(len(index)):
+            bins[index[i]] += weights[i]
+        return bins
+
+    weights, index = np.ones(300, float if dtype is np.float32 else dtype), RNG.integers(0, 7, 300)
+    found = tinyad.jit(histogram)(*on_gpu(cupy, [np.zeros(7, dtype), weights, index]))
+    np.testing.assert_array_equal(found.get(), histogram(np.zeros(7, dtype), weights, index), strict=True)
+
+
 def softmax_rows(a, index):
     total = 0.0
     for i in range(len(a)):

@@ -42,11 +42,31 @@ def _is_independent(loop: Op, aliasing: Aliasing) -> bool:
     ):
         return False
     if loop.attrs.pop("asserted_parallel", False):
-        return True
+        writes = outer_accesses(loop, aliasing, summary.writes)
+        if not any(_adds_in_place(write.op) for write in writes):
+            return True
     # Which writes a failed check leaves behind depends on the order.
     if summary.may_fail and summary.is_seen_by_caller(aliasing):
         return False
     return collisions(loop, aliasing, summary.accesses) is not None
+
+
+def _adds_in_place(op: Op) -> bool:
+    """`prange` lets iterations meet in a `+=`, but one on integers, or through a cast, is no accumulation."""
+
+    def before_casts(value: Value) -> Op | None:
+        while value.op and value.op.kind.speculatable and len(value.op.operands) == 1:
+            value = value.op.operands[0]
+        return value.op
+
+    total = before_casts(op.operands[0]) if op.kind in (memref.store, affine.store) else None
+    if total is None or total.kind not in (arith.addi, arith.subi, arith.ori, arith.addf, arith.subf):
+        return False
+    loads = [term for term in map(before_casts, total.operands) if term and term.kind in (memref.load, affine.load)]
+    buffer, indices = accessed(op)
+    return any(
+        load.operands[0] is buffer and [*map(linear, load.operands[1:])] == [*map(linear, indices)] for load in loads
+    )
 
 
 def _recognise_accumulations(function: Function) -> None:
