@@ -76,3 +76,9 @@ def test_a_shape_that_depends_on_a_jax_array_must_be_given():
         to_jax(repeated)(jnp.float32(2), jnp.int32(7))
     shapes = {"a": jax.ShapeDtypeStruct((), np.float32), "z": jax.ShapeDtypeStruct((7,), np.float32)}
     assert jax.jit(jax.grad(lambda x, count: to_jax(repeated, shapes)(x, count)["z"].sum()))(2.0, 7) == 7
+
+
+def test_a_wrong_result_shape_is_an_error_even_if_only_the_backward_pass_runs():
+    function = to_jax(lambda x: x[x > 0], jax.ShapeDtypeStruct((9,), np.float32))
+    with pytest.raises(Exception, match=r"shape \(9,\) was given for a value of shape \(6,\)"):
+        jax.jit(jax.grad(lambda x: function(x).sum()))(jnp.ones(6)).block_until_ready()

@@ -77,13 +77,16 @@ def flat_function(fn: Callable[..., Any], layout: Layout, foreign: Positions) ->
 
 def _derivative_rule(function: Any, options: Any, leaves: Arguments, kwargs: Any) -> Any:
     is_reverse, varying, count = options
-    selection = Selection(function, varying, leaves[:count], {})
+    selection, seeds = Selection(function, varying, leaves[:count], {}), leaves[count:]
 
     def float_results(point: Arguments) -> tuple[Any, None]:
-        return tuple(leaf for leaf in selection(point)[1] if isinstance(leaf, Array) and is_float(leaf)), None
+        results = tuple(leaf for leaf in selection(point)[1] if isinstance(leaf, Array) and is_float(leaf))
+        for seed, model in zip(seeds, results if is_reverse else point, strict=True):
+            arrays.require_shape(seed.shape, model.shape, "a derivative of shape {} was given for a value of shape {}")
+        return results, None
 
     mode = ad.reverse if is_reverse else ad.forward
-    derivatives = differentiate(mode, float_results, selection.point, leaves[count:])[2]
+    derivatives = differentiate(mode, float_results, selection.point, seeds)[2]
     return None, tuple(map(_fresh, derivatives))
 
 
@@ -109,12 +112,13 @@ class Frozen:
         self.slots = [next(slot for slot, given in enumerate(inputs) if given is examples[k]) for k in replaced]
         self.inputs = [None if slot in self.slots else _kept(given) for slot, given in enumerate(inputs)]
 
-    def __call__(self, replacements: Sequence[Any]) -> Any:
+    def inputs_with(self, replacements: Sequence[Any]) -> tuple[Any, ...]:
         """Each replacement must be C-contiguous, and have the shape and dtype of its leaf."""
-        inputs = list(self.inputs)
-        for slot, array in zip(self.slots, replacements, strict=True):
-            inputs[slot] = array
-        return self.variant.run(tuple(inputs))
+        replaced = dict(zip(self.slots, replacements, strict=True))
+        return tuple(replaced.get(slot, kept) for slot, kept in enumerate(self.inputs))
+
+    def __call__(self, replacements: Sequence[Any]) -> Any:
+        return self.variant.run(self.inputs_with(replacements))
 
 
 def _kept(value: Any) -> Any:

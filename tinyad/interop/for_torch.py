@@ -39,7 +39,7 @@ def _to_array(tensor: Any) -> Any:
     tensor = tensor.detach().resolve_neg().contiguous()
     if tensor.is_cuda:
         return importlib.import_module("cupy").from_dlpack(tensor)
-    return np.require(tensor.numpy(force=True), requirements="CA")
+    return np.require(tensor.numpy(force=True), requirements=["C", "A"])
 
 
 def _to_tensor(leaf: Any, device: Any) -> Any:

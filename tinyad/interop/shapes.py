@@ -25,7 +25,7 @@ from tinyad.transforms import Arguments
 class Described(NamedTuple):
     """Stands for an array. The shape is None if it cannot be known."""
 
-    shape: tuple[int, ...] | None
+    shape: tuple[Any, ...] | None
     dtype: np.dtype[Any]
 
 
@@ -38,16 +38,18 @@ def describe_results(flat: Compiled, leaves: Sequence[Any], unknown: Sequence[in
     """What `flat` returns, with its arrays described. The values in the `unknown` leaves are not looked at."""
     frozen = Frozen(Compiled(_describing_rule, flat, ()), leaves, unknown)
     function = frozen.variant.function
-    extents = _run_for_extents(function, frozen.inputs) if function.body.results else []
+    inputs = frozen.inputs_with([np.empty(leaves[k].shape, leaves[k].dtype) for k in unknown])
+    extents = _run_for_extents(function, inputs, frozen.slots) if function.body.results else []
     layout, results = frozen.variant.export([0] * len(function.body.results) if extents is None else extents)
     if extents is None:
         results = [leaf._replace(shape=None) if isinstance(leaf, Described) else leaf for leaf in results]
     return layout, list(results)
 
 
-def _run_for_extents(staged: Function, inputs: Sequence[Any]) -> list[Any] | None:
-    """Without its checks and calls, nearly all of the function is dead code. None stands for an unknown input."""
+def _run_for_extents(staged: Function, inputs: Sequence[Any], unknown: Sequence[int]) -> list[Any] | None:
+    """Without its checks and calls, nearly all of the function is dead code. None if the rest reads what is unknown."""
     function = staged.clone()
+    has_calls = any(op.kind is func.call and func.call_parts(op)[1] for op in function.body.walk())
     for block in function.body.blocks():
         block.ops = [op for op in block.ops if op.kind is not cf.assert_ and op.kind is not func.call]
     for op in function.body.walk():
@@ -56,10 +58,10 @@ def _run_for_extents(staged: Function, inputs: Sequence[Any]) -> list[Any] | Non
     with compiling():
         function = pipeline.run(function, pipeline.Settings(careful=True))
 
-    aliasing, arguments = Aliasing(function), dict(zip(function.body.args, inputs, strict=True))
-    for access in Summary(function.body.ops).accesses:
-        is_known = all(arguments.get(root) is not None for root in aliasing.roots(access.target))
-        if Effect.READ in access.effect and not is_known:
-            return None
-    function.body.ops = [op for op in function.body.ops if all(arguments.get(v, 0) is not None for v in op.operands)]
+    aliasing, arguments = Aliasing(function), function.body.args
+    reads = [access for access in Summary(function.body.ops).accesses if Effect.READ in access.effect]
+    roots = {root for access in reads for root in aliasing.roots(access.target)}
+    may_read_a_call = has_calls and not roots.issubset(arguments)
+    if may_read_a_call or any(arguments[slot] in roots for slot in unknown):
+        return None
     return interpret(function)(*inputs)

@@ -15,14 +15,14 @@ import numpy as np
 
 from tinyad import options, pipeline
 from tinyad.ir.core import Function, Op
-from tinyad.ir.definition import Control
+from tinyad.ir.definition import Control, OpDef
 from tinyad.ir.ops import ad, arith, func, math
 from tinyad.ir.types import holds_floats
 from tinyad.nans.tags import Site, add_tags
 
 _SYMBOLS = {arith.addf: "+", arith.subf: "-", arith.mulf: "*", arith.divf: "/", ad.mulf: "*", ad.divf: "/"}
 _SYMBOLS |= {math.powf: "**", arith.remf: "%"}
-_SWEEPS = {
+_SWEEPS: dict[tuple[OpDef, ...], str] = {
     (ad.reverse,): "the reverse sweep, while differentiating this",
     (ad.forward,): "the tangent sweep, while differentiating this",
 }
