@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 
 from tinyad import backends, options, pickling, pipeline
-from tinyad.frontend.array_inputs import is_on_gpu, write_back
+from tinyad.frontend.array_inputs import is_on_gpu, original_of, write_back
 from tinyad.frontend.calls import call
 from tinyad.frontend.functions import Transformed
 from tinyad.frontend.program import Program, stage_call
 from tinyad.frontend.source import find_source
-from tinyad.frontend.stage import Decisions, is_staging
+from tinyad.frontend.stage import History, is_staging
 from tinyad.ir.core import Function
 from tinyad.ir.errors import Misspeculation, UnsupportedError
 from tinyad.ir.types import Layout
@@ -93,26 +93,28 @@ class Variant:
         buffers = [k for k, arg in enumerate(args) if arg.is_memref]
         self._pairs = [(w, k) for w in self._written for k in buffers if k not in self._written or k > w]
         self._strided = [w for w in self._written if args[w].memref.layout is not Layout.CONTIGUOUS]
+        self._has_stand_ins = program.has_stand_ins
+        self._is_simple = not (self._pairs or self._strided or self._has_stand_ins)  # one executable serves all calls
         self._careful = False
         self._code: dict[Hashable, options.Executable] = {}
         self._usual: options.Executable | None = None
 
     def run(self, inputs: tuple[Any, ...]) -> Any:
+        usual = self._usual
         try:
-            if self._usual is None or self._written:
-                return self._run_with_writes(inputs)
-            return self.export(self._usual(*inputs))
+            return self.export(usual(*inputs) if usual else self._run_slowly(inputs, self._careful))
         except Misspeculation:
             pass
-        results = self._executable(inputs, careful=True)(*inputs)  # a real error is raised here, and changes nothing
+        results = self._run_slowly(inputs, careful=True)  # a real error is raised here, and changes nothing
         self._careful, self._usual = True, None
         return self.export(results)
 
-    def _run_with_writes(self, inputs: tuple[Any, ...]) -> Any:
+    def _run_slowly(self, inputs: tuple[Any, ...], careful: bool) -> list[Any]:
+        executable = self._executable(inputs, careful)
         try:
-            return self.export(self._executable(inputs, self._careful)(*inputs))
+            return executable(*inputs)
         finally:
-            for position in self._written:
+            for position in self._written if self._has_stand_ins else ():
                 write_back(inputs[position])
 
     def specialised(self, inputs: tuple[Any, ...]) -> Function:
@@ -121,7 +123,15 @@ class Variant:
     def _overlaps(self, inputs: tuple[Any, ...]) -> tuple[tuple[int, int], ...]:
         if any(_overlaps_itself(inputs[w]) for w in self._strided):
             raise UnsupportedError("the function writes an array whose elements share memory", "Pass a copy.")
-        return tuple((a, b) for a, b in self._pairs if _share_memory(inputs[a], inputs[b]))
+        overlaps = tuple((a, b) for a, b in self._pairs if _share_memory(inputs[a], inputs[b]))
+        if self._has_stand_ins:
+            originals = [original_of(given) for given in inputs]
+            if any(_share_memory(originals[a], originals[b]) for a, b in self._pairs if (a, b) not in overlaps):
+                raise UnsupportedError(
+                    "the function writes an unaligned or byte-swapped array that shares memory with another",
+                    "Pass a copy, made with .astype(np.float64).",
+                )
+        return overlaps
 
     def _executable(self, inputs: tuple[Any, ...], careful: bool) -> options.Executable:
         key = (self._overlaps(inputs), careful)
@@ -129,7 +139,7 @@ class Variant:
             with compiling():
                 if key not in self._code:
                     self._code[key] = backends.build(self.specialised(inputs), inputs, careful, self.options)
-        if careful == self._careful:
+        if careful == self._careful and self._is_simple:
             self._usual = self._code[key]
         return self._code[key]
 
@@ -139,14 +149,14 @@ class _Known:
     """All that has been compiled for one transform of one piece of code."""
 
     variants: list[Variant] = field(default_factory=list)
-    decisions: Decisions = field(default_factory=Decisions)
+    history: History = field(default_factory=History)
     traced: dict[Hashable, Variant] = field(default_factory=dict)  # by their IR and their device
 
 
-_known: OrderedDict[Hashable, _Known] = OrderedDict()
+_known: OrderedDict[object, _Known] = OrderedDict()
 
 
-def _code_of(function: Any) -> Hashable:
+def _code_of(function: Any) -> object:
     """What stays the same when a closure, a bound method or a transform is made anew."""
     if isinstance(function, Transformed):
         return function._rule, function._options, _code_of(function._function)
@@ -156,15 +166,10 @@ def _code_of(function: Any) -> Hashable:
     return (code, code.co_filename) if code else type(function)
 
 
-class Compiled(Transformed):
-    """A transformed function. Compiled code belongs to the source, so making one of these again costs nothing."""
+class Dispatcher(Transformed):
+    """Calls a transformed function. Compiled code belongs to the source, so making one of these again costs nothing."""
 
-    def __init__(self, rule: Rule, function: Any, settings: Hashable) -> None:
-        super().__init__(rule, function, settings)
-        self._last: Variant | None = None
-        functools.update_wrapper(self, function, updated=())
-        if hasattr(function, "__code__"):
-            find_source(getattr(function, "__func__", function))  # before the file can be edited
+    _last: Variant | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         variant = self._last
@@ -176,22 +181,6 @@ class Compiled(Transformed):
             return call(Transformed(self._rule, self._function, self._options), *args, **kwargs)
         variant, inputs = self.prepare(args, kwargs)
         return variant.run(inputs)
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
-
-    def __reduce__(self) -> Any:
-        if pickling.is_importable(self):
-            return self.__qualname__  # used as a decorator
-        function = pickling.picklable(self._function)
-        return pickling.restore, (Compiled, pickling.sources_for(function), self._rule, function, self._options)
-
-    @functools.cached_property
-    def _named_copy(self) -> Any:
-        return pickling.named_copy(self._function)
-
-    def __repr__(self) -> str:
-        return f"<tinyad transform of {self._function!r}>"
 
     def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Variant, tuple[Any, ...]]:
         """The variant for a call, and its inputs."""
@@ -216,7 +205,7 @@ class Compiled(Transformed):
         def entry(function: Any, staged_args: Any, staged_kwargs: Any) -> Any:
             return self._rule(function, self._options, staged_args, staged_kwargs)
 
-        program = stage_call(entry, self._function, args, kwargs, known.decisions)
+        program = stage_call(entry, self._function, args, kwargs, known.history)
         variant, inputs = Variant(program), program.match(self._function, args, kwargs)
         if inputs is None:
             raise UnsupportedError("something that the function reads changed while it was being compiled")
@@ -229,3 +218,31 @@ class Compiled(Transformed):
             known.variants = [variant, *known.variants[: MAX_VARIANTS - 1]]
             self._last = variant
         return variant, inputs
+
+
+class Compiled(Dispatcher):
+    """What the user gets, which passes for the function that it wraps."""
+
+    __qualname__: str
+
+    def __init__(self, rule: Rule, function: Any, settings: Hashable) -> None:
+        super().__init__(rule, function, settings)
+        functools.update_wrapper(self, function, updated=())
+        if hasattr(function, "__code__"):
+            find_source(getattr(function, "__func__", function))  # before the file can be edited
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        if pickling.is_importable(self):
+            return self.__qualname__  # used as a decorator
+        function = pickling.picklable(self._function)
+        return pickling.restore, (Compiled, pickling.sources_for(function), self._rule, function, self._options)
+
+    @functools.cached_property
+    def _named_copy(self) -> Any:
+        return pickling.named_copy(self._function)
+
+    def __repr__(self) -> str:
+        return f"<tinyad transform of {self._function!r}>"

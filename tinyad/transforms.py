@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from tinyad.derivatives import as_differentiable, differentiate, is_float, isolated, seeds_for
-from tinyad.dispatch import Compiled, Rule
+from tinyad.dispatch import Compiled, Dispatcher, Rule
 from tinyad.frontend import kinds
 from tinyad.frontend.calls import call, takes_choices
 from tinyad.frontend.containers import map_leaves
@@ -17,6 +16,7 @@ from tinyad.frontend.control import distribute
 from tinyad.frontend.functions import Native, Transformed
 from tinyad.frontend.iteration import static_items, unpack
 from tinyad.frontend.kinds import Choice
+from tinyad.frontend.lists import RunTimeList
 from tinyad.frontend.registry import implements
 from tinyad.frontend.specialise import static
 from tinyad.frontend.stage import builder, current, fail, is_staging
@@ -24,8 +24,8 @@ from tinyad.frontend.values import Array, Scalar, Staged, ir_value, number_type
 from tinyad.ir.core import Block, Op, Value, captured
 from tinyad.ir.ops import ad
 from tinyad.lib import arrays
-from tinyad.lib.builtins import range_
-from tinyad.pullback import frozen_pullback
+from tinyad.lib.iterators import range_
+from tinyad.pullback import Path, frozen_pullback
 from tinyad.sizes import parse_bytes
 
 ArgNums = int | Sequence[int]
@@ -143,7 +143,7 @@ def jit(fn: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def run_rule(rule: Rule, fn: Any, options: Any, *args: Any) -> Any:
-    return call(Transformed(rule, fn, options), *args) if is_staging() else Compiled(rule, fn, options)(*args)
+    return Dispatcher(rule, fn, options)(*args)
 
 
 def _jvp_rule(function: Any, options: Any, args: Arguments, kwargs: Any) -> Any:
@@ -178,18 +178,25 @@ def _vjp_value_rule(function: Any, options: Any, args: Arguments, kwargs: Any) -
 
 
 def _pullback_rule(function: Any, options: Any, args: Arguments, kwargs: Any) -> Any:
-    """`args` are the seeds, then the primals."""
-    (argnums, has_aux), (seeds, *primals) = options, args
+    """`args` are the seeds, then the primals. Seeds are for the leaves at `paths`, or else for all floats in order."""
+    (argnums, has_aux, paths), (seeds, *primals) = options, args
     selection, stage = Selection(function, argnums, tuple(primals), kwargs), current()
 
     def output(point: Arguments) -> tuple[Any, Any]:
         was_silent, stage.silent = stage.silent, True
         try:
-            return _as_float(selection.with_aux(has_aux)(point)[0]), None
+            value = _as_float(selection.with_aux(has_aux)(point)[0])
         finally:
             stage.silent = was_silent
+        return value if paths is None else tuple(_leaf_at(value, path) for path in paths), None
 
     return differentiate(ad.reverse, output, selection.point, seeds)[2]
+
+
+def _leaf_at(value: Any, path: Path) -> Any:
+    for step in path:
+        value = call(step.get, value, step.key)
+    return arrays.as_array(value) if isinstance(value, list | RunTimeList) else value
 
 
 @public
@@ -203,7 +210,8 @@ def vjp(fn: Callable[..., Any], *primals: Any, argnums: ArgNums | None = None, h
         value, aux = _vjp_value_rule(fn, options, primals, {})
         pullback: Any = _staged_pullback(fn, options, primals, value)
     else:
-        (value, aux), pullback = frozen_pullback(_vjp_value_rule, _pullback_rule, fn, options, primals)
+        value, aux = run_rule(_vjp_value_rule, fn, options, *primals)
+        pullback = frozen_pullback(_pullback_rule, fn, options, primals, value)
     return (value, pullback, aux) if has_aux else (value, pullback)
 
 
@@ -222,7 +230,7 @@ def _staged_pullback(fn: Any, options: Any, primals: Arguments, value: Any) -> N
     holder = Op(ad.reverse, regions=[aside])
     holder.block = emit.block
     with emit.inside(aside):
-        gradients = _pullback_rule(fn, options, (seeds, *primals), {})
+        gradients = _pullback_rule(fn, (*options, None), (seeds, *primals), {})
     kind = kinds.describe(gradients, lambda thing: isinstance(thing, Value) and not holder.defines(thing))
     with emit.inside(aside):
         aside.results = kind.flatten(gradients)
@@ -245,14 +253,16 @@ def stop_gradient(x: Any) -> Any:
     """`x`, with derivative zero. Arrays are copied."""
 
     def stop(leaf: Any) -> Any:
+        if isinstance(leaf, Choice):
+            return distribute(leaf, stop_gradient)
+        if isinstance(leaf, RunTimeList):
+            return call(list, call(map, stop_gradient, leaf))
         if not isinstance(leaf, Staged) or not is_float(leaf):
             return leaf
         stopped = arrays.elementwise(lambda value: builder().emit(ad.stop, value), [leaf], [leaf.dtype], leaf.dtype)
         return call(float, stopped) if leaf.weak else stopped
 
-    if isinstance(x, Choice):
-        return distribute(x, stop_gradient)
-    return map_leaves(stop, x) if is_staging() else x.copy() if isinstance(x, np.ndarray) else x
+    return map_leaves(stop, x) if is_staging() else copy.deepcopy(x)
 
 
 def prange(*bounds: int) -> range:

@@ -58,12 +58,22 @@ def _native_copy(array: Any) -> Any:
     return made.view(np.ndarray)
 
 
-def write_back(passed: Any) -> None:
-    """Brings the caller's array up to date, if compiled code wrote a stand-in for it."""
+def _stand_in_behind(passed: Any) -> _StandIn | None:
     while passed is not None and not isinstance(passed, _StandIn):
         passed = getattr(passed, "base", None)
-    if passed is not None and passed.original.tobytes() != passed.astype(passed.original.dtype).tobytes():
-        passed.original[...] = passed
+    return passed if isinstance(passed, _StandIn) else None
+
+
+def original_of(passed: Any) -> Any:
+    stand_in = _stand_in_behind(passed)
+    return passed if stand_in is None else stand_in.original
+
+
+def write_back(passed: Any) -> None:
+    """Brings the caller's array up to date, if compiled code wrote a stand-in for it."""
+    stand_in = _stand_in_behind(passed)
+    if stand_in is not None and stand_in.original.tobytes() != stand_in.astype(stand_in.original.dtype).tobytes():
+        stand_in.original[...] = stand_in
 
 
 def _arrangement(array: Any) -> tuple[tuple[int, ...], Layout]:
@@ -84,6 +94,7 @@ class ArrayInputs:
         self.inputs = inputs
         self.given: dict[int, Origin] = {}  # by the id of each staged array
         self._extents: dict[int, tuple[Origin, Size]] = {}
+        self.has_stand_ins = False
         self._has_gpu_array = self._has_numpy_argument = False
 
     def note_device(self, origin: Origin) -> None:
@@ -134,6 +145,7 @@ class ArrayInputs:
             _is_native(given),
         )
         passed = origin if _is_native(given) else guards.derive(origin, "{1}({0})", _native_copy)
+        self.has_stand_ins |= passed is not origin
         guards.require(passed, "{1}({0}) == {2}", _arrangement, _arrangement(passed.value))
         return passed
 
@@ -154,7 +166,7 @@ class ArrayInputs:
             or origin.path in inputs.stage.decisions.static_inputs
         ):
             inputs.guards.require(origin, f"{{0}} == {extent}")
-            size = extent
+            size = int(extent)
         else:
             size = integer(inputs.integer(origin, STATIC_EXTENT + 1, _LARGE if extent <= _LARGE else MAX_EXTENT))
         self._extents[extent] = (origin, size)

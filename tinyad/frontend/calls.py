@@ -14,7 +14,7 @@ from tinyad.frontend.containers import Dict, Instance, settled
 from tinyad.frontend.control import distribute, usable
 from tinyad.frontend.functions import Closure, Frame, Native, Partial, Transformed
 from tinyad.frontend.heap import UNBOUND
-from tinyad.frontend.iteration import Generated
+from tinyad.frontend.iteration import Consumer, Generated, Until
 from tinyad.frontend.kinds import Choice, Refused
 from tinyad.frontend.lists import make_list
 from tinyad.frontend.liveness import scope_of
@@ -23,7 +23,8 @@ from tinyad.frontend.stage import builder, current, fail, refuse
 from tinyad.frontend.values import NEEDS_SOURCE
 
 MAX_CALL_DEPTH = 200
-MAX_RECURSIVE_CALLS = 2000
+MAX_RECURSIVE_CALLS = 2500
+_SURELY_RECURSIVE = 6  # a helper such as `apply(f, x)` may be entered a few times without recursing
 
 Library = TypeVar("Library", bound=Callable[..., Any])
 
@@ -67,16 +68,17 @@ def takes_choices(implementation: Library) -> Library:
 
 
 def _call_library(function: Any, implementation: Callable[..., Any], args: tuple[Any, ...], kwargs: Any) -> Any:
-    for position, arg in enumerate(args):
-        if isinstance(arg, Choice | Refused | Instance) and not hasattr(implementation, "takes_choices"):
-            if isinstance(usable(arg), Choice):
-                return distribute(
-                    arg, lambda one: call(function, *args[:position], one, *args[position + 1 :], **kwargs)
-                )  # noqa: B023
-            from tinyad.frontend.objects import special_method
+    if not hasattr(implementation, "takes_choices"):
+        for key, arg in (*enumerate(args), *kwargs.items()):
+            if isinstance(arg, Choice):
+                return distribute(arg, functools.partial(_call_replacing, function, args, kwargs, key))
+            if isinstance(arg, Refused):
+                usable(arg)
+        if any(map(has_own_class, args)):
+            from tinyad.frontend.classes import call_special_method
 
-            if special := special_method(function, args):
-                return special()
+            if (result := call_special_method(function, args)) is not NotImplemented:
+                return result
     for override in registry.OVERRIDES:
         if (result := override(function, args, kwargs)) is not NotImplemented:
             return result
@@ -89,6 +91,17 @@ def _call_library(function: Any, implementation: Callable[..., Any], args: tuple
     return make_list(result) if type(result) is list else Dict(result) if type(result) is dict else result
 
 
+def _call_replacing(function: Any, args: tuple[Any, ...], kwargs: Any, key: int | str, value: Any) -> Any:
+    if isinstance(key, str):
+        return call(function, *args, **(kwargs | {key: value}))
+    return call(function, *args[:key], value, *args[key + 1 :], **kwargs)
+
+
+def has_own_class(value: Any) -> bool:
+    """Whether it is an object or a named tuple, whose class may define operators."""
+    return isinstance(value, Instance) or (isinstance(value, tuple) and type(value) is not tuple)
+
+
 def _refuse_arguments(function: Any, implementation: Callable[..., Any], args: Any, kwargs: Any) -> None:
     name, signature = registry.display_name(function), inspect.signature(implementation)
     advice = f"It takes {', '.join(signature.parameters) or 'nothing'}."
@@ -98,11 +111,11 @@ def _refuse_arguments(function: Any, implementation: Callable[..., Any], args: A
 
 
 def _call_other(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    from tinyad.frontend import objects
+    from tinyad.frontend import classes, objects
 
     if isinstance(function, Instance):
         return call(objects.get_attribute(function, "__call__"), *args, **kwargs)
-    if isinstance(function, type) and (made := objects.construct(function, args, kwargs)) is not NotImplemented:
+    if isinstance(function, type) and (made := classes.construct(function, args, kwargs)) is not NotImplemented:
         return made
     if not callable(usable(function)):
         fail(TypeError, f"'{type(function).__name__}' object is not callable")
@@ -117,22 +130,22 @@ def _call_other(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
 def _inline(closure: Closure, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     from tinyad.frontend.statements import Statements
 
-    assert closure.source
-    stage, definition, caller = current(), closure.source.node, builder().location
-    scope = scope_of(definition)
-    frame = Frame(closure.__name__, closure.source, closure.environment, caller)
-    bound = _bind_arguments(closure, definition.args, args, kwargs)
+    source, stage, caller = closure.source, current(), builder().location
+    assert source
+    definition, scope = source.node, scope_of(source.node)
+    bound = {name: settled(value) for name, value in _bind_arguments(closure, definition.args, args, kwargs).items()}
 
-    def run(consume: Callable[[Any], object] | None = None) -> Any:
+    def run(consume: Consumer | None = None, until: Until = None) -> Any:
+        frame = Frame(closure.__name__, source, closure.environment, caller)
         for name in scope.locals:
             frame.declare(name)
         for name, value in bound.items():
-            frame.declare(name).value = settled(value)
+            frame.declare(name).value = value
         _enter(definition, closure.__name__)
         try:
-            evaluator = Statements(frame, scope, consume)
-            is_lambda = isinstance(definition, ast.Lambda)
-            result = evaluator.evaluate(definition.body) if is_lambda else evaluator.run_body(definition.body)  # type: ignore[arg-type]
+            evaluator = Statements(frame, scope, consume, until)
+            body = definition.body
+            result = evaluator.run_body(body) if isinstance(body, list) else evaluator.evaluate(body)
         finally:
             stage.calls.pop()
         builder().location = caller
@@ -143,17 +156,19 @@ def _inline(closure: Closure, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 
 def _enter(definition: ast.AST, name: str) -> None:
     stage = current()
-    stage.recursive_calls += definition in stage.calls
-    if len(stage.calls) >= MAX_CALL_DEPTH or stage.recursive_calls > MAX_RECURSIVE_CALLS:
-        if definition in stage.calls:
-            for region in stage.regions:
+    entered = [clock for other, clock in stage.calls if other is definition]
+    stage.recursive_calls += bool(entered)
+    if len(entered) == _SURELY_RECURSIVE:
+        for region in stage.regions:
+            if region.opened > entered[0]:
                 try_to_make_static(region.condition)
+    if len(stage.calls) >= MAX_CALL_DEPTH or stage.recursive_calls > MAX_RECURSIVE_CALLS:
         refuse(
             f"calls nest too deeply at {name}: the limits are {MAX_CALL_DEPTH} levels and {MAX_RECURSIVE_CALLS} "
             "recursive calls, and the depth of a recursion cannot depend on run-time data",
             "Write the recursion as a loop.",
         )
-    stage.calls.append(definition)
+    stage.calls.append((definition, stage.clock))
 
 
 def _bind_arguments(closure: Closure, spec: ast.arguments, args: tuple[Any, ...], kwargs: Any) -> dict[str, Any]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import builtins
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tinyad.frontend.heap import Mutable
+from tinyad.frontend.heap import UNBOUND, Mutable
 from tinyad.frontend.stage import builder, current
 from tinyad.frontend.values import Array
 
@@ -24,9 +26,11 @@ class List(Mutable, list[Any]):
 
 
 class Dict(Mutable, dict[Any, Any]):
-    def __init__(self, items: Any = ()) -> None:
+    """`factory` is that of a defaultdict."""
+
+    def __init__(self, items: Any = (), python_type: type = dict, factory: Any = None) -> None:
         dict.__init__(self, items)
-        self.born = current().clock
+        self.born, self.python_type, self.factory = current().clock, python_type, factory
 
     def get_state(self) -> Any:
         return dict(self)
@@ -65,9 +69,10 @@ class Instance(Mutable):
 class Structure(NamedTuple):
     """One level of a container: enough to build a like one around other children."""
 
-    type: type
-    keys: Hashable  # a length, or the keys in order
-    python_type: type
+    type: builtins.type
+    keys: Any  # a length, or the keys in order
+    python_type: builtins.type
+    factory: Any = None  # of a defaultdict
 
     def build(self, children: Sequence[Any]) -> Any:
         return NODES[self.type].build(self, children)
@@ -95,20 +100,33 @@ def _split_instance(instance: Instance) -> tuple[Hashable, type, Sequence[Any]]:
 
 
 def _export_instance(structure: Structure, children: Sequence[Any]) -> Any:
-    made: object = object.__new__(structure.python_type)
+    cls: Any = structure.python_type
+    made = cls.__new__(cls)
     for name, child in _pairs(structure, children).items():
-        object.__setattr__(made, name, child)
+        if child is not UNBOUND:
+            object.__setattr__(made, name, child)
     return made
 
 
+def _build_dict(structure: Structure, children: Sequence[Any]) -> Dict:
+    return Dict(_pairs(structure, children), structure.python_type, structure.factory)
+
+
+def _export_dict(structure: Structure, children: Sequence[Any]) -> Any:
+    if structure.python_type is defaultdict:
+        factory = getattr(structure.factory, "original", structure.factory)
+        return defaultdict(factory, _pairs(structure, children))
+    return structure.python_type(_pairs(structure, children))
+
+
 def _split_dict(mapping: dict[Any, Any]) -> tuple[Hashable, type, Sequence[Any]]:
-    return tuple(mapping), dict, list(mapping.values())
+    return tuple(mapping), getattr(mapping, "python_type", dict), list(mapping.values())
 
 
 NODES: dict[type, Node] = {
     tuple: Node(lambda items: (len(items), type(items), items), _build_tuple, _build_tuple),
     List: Node(lambda items: (len(items), list, list(items)), lambda _, items: List(items), lambda _, xs: list(xs)),
-    Dict: Node(_split_dict, lambda structure, children: Dict(_pairs(structure, children)), _pairs),
+    Dict: Node(_split_dict, _build_dict, _export_dict),
     list: Node(lambda items: (len(items), list, items), lambda _, xs: list(xs), lambda _, xs: list(xs)),
     dict: Node(_split_dict, _pairs, _pairs),
     slice: Node(lambda s: (3, slice, (s.start, s.stop, s.step)), lambda _, xs: slice(*xs), lambda _, xs: slice(*xs)),
@@ -122,7 +140,7 @@ def split(value: Any) -> tuple[Structure, Sequence[Any]] | None:
     if kind not in NODES:
         return None
     keys, python_type, children = NODES[kind].split(value)
-    return Structure(kind, keys, python_type), children
+    return Structure(kind, keys, python_type, value.factory if kind is Dict else None), children
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -134,6 +152,13 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
 def leaves(tree: Any) -> list[Any]:
     parts = split(tree)
     return [leaf for child in parts[1] for leaf in leaves(child)] if parts else [tree]
+
+
+def mutables(tree: Any) -> list[Mutable]:
+    """Every list, dict and object in the tree."""
+    parts = split(tree)
+    inner = [mutable for child in parts[1] for mutable in mutables(child)] if parts else []
+    return [tree, *inner] if isinstance(tree, Mutable) else inner
 
 
 def settled(value: Any) -> Any:

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from tinyad.frontend import kinds
-from tinyad.frontend.containers import split
+from tinyad.frontend.containers import mutables, split
 from tinyad.frontend.dtypes import BOOL, NumberType
 from tinyad.frontend.heap import IRRELEVANT, UNBOUND, Cell, Changes, Mutable, Region, open_region
-from tinyad.frontend.kinds import Choice, Kind, Outlives, Refused
-from tinyad.frontend.stage import Diverged, builder, current, fail, refuse
+from tinyad.frontend.kinds import Choice, Escaped, Kind, Outlives, Refused
+from tinyad.frontend.specialise import keep_static_or_refuse, try_to_make_static, unroll_or_refuse
+from tinyad.frontend.stage import Diverged, builder, current, fail, refusal
 from tinyad.frontend.values import Scalar, Size, integer, ir_value, scalar
 from tinyad.ir.builder import while_loop
 from tinyad.ir.core import ONE, Block, Op, Value
@@ -27,7 +28,7 @@ MAX_PASSES = 12
 IsDead = Callable[[Mutable], bool]
 
 # These are Python's own verdicts on the user's code. Any other exception means that tinyad could not follow it.
-_PROGRAM_ERRORS = (IndexError, KeyError, ValueError, ArithmeticError, NameError)
+_PROGRAM_ERRORS = (IndexError, KeyError, ValueError, ArithmeticError, NameError, ImportError)
 
 
 def run_guarded(action: Callable[[], Any]) -> Any:
@@ -82,7 +83,11 @@ def branch(
         if is_dead(mutable):
             continue
         states = [_state_after(changes, key, mutable) for changes in outcomes]
+        _require_intact(states)
         kind = kinds.widen(kinds.describe(states[0], valid), states[1], valid)
+        if _changes_structure(mutable, kind):
+            try_to_make_static(condition, _restructuring())
+            unroll_or_refuse([region.site for region in current().regions], _restructuring())
         merged.append((mutable, kind))
         for arm, state in zip(op.regions, states, strict=True):
             if kind.types():
@@ -106,13 +111,25 @@ def _state_after(changes: Changes | None, key: int, mutable: Mutable) -> Any:
 
 def _assign_all(merged: Iterable[tuple[Mutable, Kind]], lanes: Iterator[Value]) -> None:
     for mutable, kind in merged:
-        state = kind.rebuild(lanes)
-        if isinstance(state, Choice) and not isinstance(mutable, Cell):
-            refuse(
-                "a run-time branch or loop adds or removes keys, attributes or items of a container here",
-                "Give the container all its entries before the branch or loop.",
-            )
-        mutable.assign(state)
+        mutable.assign(kind.rebuild(lanes))
+
+
+def _changes_structure(mutable: Mutable, kind: Kind) -> bool:
+    return isinstance(kind, kinds.OneOf) and not isinstance(mutable, Cell)
+
+
+def _restructuring() -> UnsupportedError:
+    return refusal(
+        "a run-time branch or loop adds or removes keys, attributes or items of a container here",
+        "Give the container all its entries before the branch or loop.",
+    )
+
+
+def _require_intact(states: Sequence[Any]) -> None:
+    """A container that goes into lanes is read, so it must be up to date."""
+    if current().spoiled:
+        for mutable in mutables(tuple(states)):
+            mutable.before_read()
 
 
 @dataclass
@@ -172,15 +189,15 @@ class Loop:
         carried: dict[int, tuple[Mutable, Kind]],
     ) -> None:
         stage, emit = current(), builder()
-        location = emit.location
+        location, started = emit.location, stage.clock
         for cell in self.assigned:
             if not self.is_dead(cell) and cell.value is not UNBOUND and split(cell.value) is None:
                 carried[id(cell)] = (cell, kinds.generalise(cell.value, lambda _: True))
         for _ in range(MAX_PASSES):
-            emit.location, spoiled = location, stage.spoiled
+            emit.location, spoiled = location, len(stage.spoiled)
             types = [type for _, kind in carried.values() for type in kind.types()]
             op = make([lane for m, kind in carried.values() for lane in kind.flatten(m.get_state())], types)
-            op.block = emit.block
+            op.block, stage.loop_sites[op] = emit.block, self.site
             index = op.body.args[0] if first_lane else None
             with emit.inside(op.body):
                 with open_region(site=self.site, index=index) as region:
@@ -192,17 +209,19 @@ class Loop:
                     except Diverged:
                         changes = None
                 emit.location = location
-                if self._widen(carried, changes or {}, outlives(op, region)) or stage.spoiled != spoiled:
+                spoils_older = any(mutable.born <= started for mutable in stage.spoiled[spoiled:])
+                if self._widen(carried, changes or {}, outlives(op, region)) or spoils_older:
                     continue
                 for key, (mutable, kind) in carried.items():
                     op.body.results += kind.flatten(_state_after(changes, key, mutable))
             emit.append(op)
             _assign_all(carried.values(), iter(op.results))
             return
-        refuse(
+        obstacle = refusal(
             "a value changes its structure on every pass through this loop",
             "Carry numbers and arrays, and collect results in a list or an array.",
         )
+        unroll_or_refuse([self.site], obstacle)
 
     def _widen(self, carried: dict[int, tuple[Mutable, Kind]], changes: Changes, valid: Outlives) -> bool:
         grew = False
@@ -210,7 +229,10 @@ class Loop:
             if key not in carried and self.is_dead(mutable):
                 continue
             before = carried[key][1] if key in carried else kinds.describe(mutable.get_state(), lambda _: True)
+            _require_intact([state])
             after = kinds.widen(before, state, valid)
+            if _changes_structure(mutable, after):
+                unroll_or_refuse([self.site], _restructuring())
             if after is not before:
                 carried[key], grew = (mutable, after), True
         return grew
@@ -231,7 +253,9 @@ def distribute(choice: Choice, action: Callable[[Any], Any]) -> Any:
         last = choice.options[count - 1]
         if count == 1:
             return attempt(last)
-        return branch(integer(kinds.holds(choice.tag, count - 1)), lambda: attempt(last), lambda: among(count - 1))
+        return branch(
+            scalar(kinds.holds(choice.tag, count - 1), weak=True), lambda: attempt(last), lambda: among(count - 1)
+        )
 
     return among(len(choice.options))
 
@@ -239,7 +263,9 @@ def distribute(choice: Choice, action: Callable[[Any], Any]) -> Any:
 def usable(value: Any) -> Any:
     """The value itself, unless it stands for something that was refused."""
     if isinstance(value, Refused):
-        refuse(value.cause, value.advice)
+        keep_static_or_refuse(
+            value.list_site if isinstance(value, Escaped) else None, refusal(value.cause, value.advice)
+        )
     if isinstance(value, Mutable):
         value.before_read()
     return value

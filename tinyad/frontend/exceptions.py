@@ -7,15 +7,16 @@ skips the rest of the statement and yields that handler's number.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import string
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from tinyad.frontend import kinds
-from tinyad.frontend.control import branch, outlives, run_guarded
+from tinyad.frontend.control import branch, distribute, outlives, run_guarded
 from tinyad.frontend.heap import IRRELEVANT, Cell, open_region
-from tinyad.frontend.kinds import Ephemeral
-from tinyad.frontend.stage import Diverged, builder, current, refuse
+from tinyad.frontend.kinds import Choice, Ephemeral
+from tinyad.frontend.stage import Diverged, builder, current, fail, refuse
 from tinyad.frontend.text import Text, as_text
 from tinyad.frontend.values import Scalar, integer
 from tinyad.ir.builder import Builder
@@ -34,10 +35,22 @@ class Raised(Ephemeral):
         self.born = current().clock
 
     def __format__(self, specification: str) -> str:
-        return self.error.__name__
+        return _without_details(self.message.template)
+
+    def __repr__(self) -> str:
+        return f"{self.error.__name__}({format(self)!r})"
+
+
+def _without_details(template: str) -> str:
+    parts = string.Formatter().parse(template)
+    return "".join(literal + ("" if name is None else "...") for literal, name, _, _ in parts)
 
 
 def raise_error(error: Any) -> NoReturn:
+    if isinstance(error, Choice):
+        distribute(error, raise_error)
+    if not isinstance(error, Raised) and not (isinstance(error, type) and issubclass(error, BaseException)):
+        fail(TypeError, "exceptions must derive from BaseException")
     raised = error if isinstance(error, Raised) else Raised(error)
     template, details = _with_scalar_details(raised.message)
     builder().check(FALSE, raised.error, template, *details)
@@ -65,14 +78,20 @@ def catches(error: type[BaseException]) -> bool:
     return issubclass(error, current().catching)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Handler:
-    number: int
-    errors: tuple[type[BaseException], ...]
+    """An `except` clause. If it looks at its exception, it is staged once for each that may reach it."""
 
-    @staticmethod
-    def of(number: int, caught: Any) -> Handler:
-        return Handler(number, caught if isinstance(caught, tuple) else (caught or BaseException,))
+    errors: tuple[type[BaseException], ...]
+    looks_at_error: bool
+    numbers: Iterator[int]  # shared by all handlers of a function
+    cases: dict[tuple[type[BaseException], str], int] = field(default_factory=dict)
+
+    def number_for(self, error: type[BaseException], message: str) -> int:
+        case = (error, message) if self.looks_at_error else (self.errors[0], "")
+        if case not in self.cases:
+            self.cases[case] = next(self.numbers)
+        return self.cases[case]
 
 
 def attempt(
@@ -87,13 +106,20 @@ def attempt(
     op.block, body = emit.block, op.regions[0]
     diverged = False
     with emit.inside(body):
-        with open_region(transparent=True) as region:
+        with open_region(watched=body) as region:
             try:
                 result.assign(run_guarded(action))
             except Diverged:
                 diverged = True
         rewriter = _Rewriter(handlers)
-        can_fail = any(rewriter.handler_of(inner) for inner in body.walk())
+        failing = [k for k, outer in enumerate(body.ops) if any(map(rewriter.handler_of, outer.walk()))]
+        can_fail = bool(failing)
+        if can_fail and region.first_change is not None and region.first_change <= failing[-1]:
+            emit.location = op.location
+            refuse(
+                "this changes a list, dict, attribute or outer variable, and then may raise an error that is caught",
+                "Make the change after the last step that may fail, or move the `try` next to that step.",
+            )
         valid = outlives(op, region) if can_fail else lambda _: True
         changes = [] if diverged else [(m, state, kinds.describe(state, valid)) for m, state in region.changes.values()]
         body.results = [lane for _, state, kind in changes for lane in kind.flatten(state)] if can_fail else []
@@ -124,7 +150,9 @@ class _Rewriter:
     def handler_of(self, op: Op) -> int:
         if op.kind is not cf.assert_ or op.attrs["error"] is UnsupportedError:
             return 0
-        return next((handler.number for handler in self.handlers if issubclass(op.attrs["error"], handler.errors)), 0)
+        error, message = op.attrs["error"], _without_details(op.attrs["message"])
+        handler = next((handler for handler in self.handlers if issubclass(error, handler.errors)), None)
+        return handler.number_for(error, message) if handler else 0
 
     def guard(self, block: Block) -> None:
         """Makes the block yield one more value: the number of the handler to run, or 0."""

@@ -12,17 +12,17 @@ from tinyad.frontend import iteration, objects
 from tinyad.frontend.calls import call, truth
 from tinyad.frontend.containers import Dict, settled
 from tinyad.frontend.control import branch, usable, without
-from tinyad.frontend.functions import Closure, Frame
+from tinyad.frontend.functions import Closure, Frame, date_of
 from tinyad.frontend.heap import UNBOUND
-from tinyad.frontend.iteration import Generated, Indexed
+from tinyad.frontend.iteration import Consumer, Cursor, Generated, Indexed, Until
 from tinyad.frontend.kinds import Choice
 from tinyad.frontend.lists import make_list
-from tinyad.frontend.liveness import bound_names
+from tinyad.frontend.liveness import bound_names, is_captured_late
 from tinyad.frontend.source import Definition
 from tinyad.frontend.specialise import static
 from tinyad.frontend.stage import builder, current, fail, refuse
 from tinyad.frontend.text import formatted, joined
-from tinyad.frontend.values import Scalar
+from tinyad.frontend.values import Scalar, scalar
 
 BINARY = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
@@ -39,17 +39,14 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 def negation(condition: Any) -> Any:
-    return (
-        Scalar(builder().negate(condition.value), condition.dtype, True)
-        if isinstance(condition, Scalar)
-        else not condition
-    )
+    if isinstance(condition, Scalar):
+        return scalar(builder().negate(condition.value), weak=True)
+    return not condition
 
 
 class Expressions:
-    def __init__(self, frame: Frame, consume: Callable[[Any], object] | None = None) -> None:
+    def __init__(self, frame: Frame) -> None:
         self.frame = frame
-        self.consume = consume  # what a generator's `yield` does
 
     def at(self, node: ast.expr | ast.stmt) -> None:
         builder().location = self.frame.locate(node)
@@ -58,7 +55,7 @@ class Expressions:
         visit = getattr(self, f"_{type(node).__name__}", None)
         if visit is None:
             self.at(node)
-            refuse(f"{type(node).__name__} expressions are not supported")
+            refuse("this kind of expression is not supported", "Write `yield` as a statement; `await` cannot be used.")
         return usable(visit(node))
 
     def apply(self, node: ast.expr | ast.stmt, function: Any, *args: Any) -> Any:
@@ -106,6 +103,8 @@ class Expressions:
         return [*items[:star], make_list(items[star:end]), *items[end:]]
 
     def closure(self, node: Definition) -> Closure:
+        if node in self.frame.closures:
+            return self.frame.closures[node]
         arguments = node.args
         defaults: dict[int | str, Any] = {
             k - len(arguments.defaults): settled(self.evaluate(default)) for k, default in enumerate(arguments.defaults)
@@ -114,7 +113,11 @@ class Expressions:
             if keyword_default:
                 defaults[parameter.arg] = settled(self.evaluate(keyword_default))
         source = replace(self.frame.source, node=node)
-        return Closure(source, self.frame.inner_environment(), lambda key: defaults.get(key, UNBOUND))
+        made = Closure(source, self.frame.inner_environment(), lambda key: defaults.get(key, UNBOUND))
+        made.born = max(self.frame.born, date_of(*defaults.values()))  # it holds variables, not their values
+        if not defaults:
+            self.frame.closures[node] = made
+        return made
 
     # Names and displays
 
@@ -130,7 +133,7 @@ class Expressions:
         if value is UNBOUND or isinstance(value, Choice):
             self.at(node)
             message = f"cannot access local variable '{node.id}' where it is not associated with a value"
-            if value is UNBOUND:
+            if not isinstance(value, Choice):
                 fail(UnboundLocalError, message)
             return without(value, UNBOUND, UnboundLocalError, message)
         return value
@@ -180,7 +183,8 @@ class Expressions:
 
     def _FormattedValue(self, node: ast.FormattedValue) -> Any:
         value, specification = self.evaluate(node.value), self.evaluate(node.format_spec) if node.format_spec else ""
-        return formatted(value, specification, chr(node.conversion) if node.conversion > 0 else None)
+        conversion = chr(node.conversion) if node.conversion > 0 else None
+        return formatted(value, static(specification, "a format"), conversion)
 
     def _Lambda(self, node: ast.Lambda) -> Any:
         return self.closure(node)
@@ -239,8 +243,10 @@ class Expressions:
     def _Call(self, node: ast.Call) -> Any:
         function = self.evaluate(node.func)
         if function is super and not node.args:
+            self.at(node)
             return objects.Super.inside(self.frame)
-        args, kwargs = self._items(node.args), {}
+        args = self._items(node.args)
+        kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             given = {keyword.arg: value} if keyword.arg else value
@@ -252,21 +258,25 @@ class Expressions:
 
     # Comprehensions and generators
 
-    def _comprehension(self, node: Comprehension, item: Callable[[Expressions], Any]) -> Generated | Indexed:
+    def _inner_frame(self) -> Frame:
+        return Frame(self.frame.name, self.frame.source, self.frame.inner_environment(), self.frame.caller)
+
+    def _comprehension(self, node: Comprehension, item: Callable[[Expressions], Any]) -> Generated | Cursor:
         first = self.evaluate(node.generators[0].iter)
         self.at(node)
-        outermost = iteration.iterable(first)
+        outermost = first if isinstance(first, Choice) else iteration.iterable(first)
+
+        # A frame for each item saves carrying its variables, but a function made here would see the difference.
+        shared = self._inner_frame() if is_captured_late(node) else None
 
         def enter(outer: Expressions, clause: ast.comprehension, value: Any) -> Expressions:
-            # A frame for each item, so that its variables are never carried.
-            frame = Frame(outer.frame.name, outer.frame.source, outer.frame.inner_environment(), outer.frame.caller)
+            inner = Expressions(shared or outer._inner_frame())
             for name in bound_names([clause.target]):
-                frame.declare(name)
-            inner = Expressions(frame)
+                inner.frame.declare(name)
             inner.bind(clause.target, value)
             return inner
 
-        def run(scope: Expressions, depth: int, consume: Callable[[Any], object]) -> None:
+        def run(scope: Expressions, depth: int, consume: Consumer, until: Until) -> None:
             if depth == len(node.generators):
                 consume(item(scope))
                 return
@@ -276,21 +286,18 @@ class Expressions:
                 if tests:
                     branch(inner.condition(tests[0]), lambda: filtered(inner, tests[1:]))
                 else:
-                    run(inner, depth + 1, consume)
+                    run(inner, depth + 1, consume, until)
 
             items = scope.evaluate(clause.iter) if depth else outermost
             scope.at(clause.iter)
-
-            def visit(value: Any) -> None:
-                branch(generator.is_done(), lambda: None, lambda: filtered(enter(scope, clause, value), clause.ifs))
-
-            iteration.for_each(items, visit)
+            iteration.for_each(items, lambda value: filtered(enter(scope, clause, value), clause.ifs), until)
 
         (clause, *others) = node.generators
-        if isinstance(node, ast.ListComp) and isinstance(outermost, Indexed) and not others and not clause.ifs:
-            return Indexed(outermost.lower, outermost.upper, lambda k: item(enter(self, clause, outermost.item(k))))
-        generator = Generated(lambda consume: run(self, 0, consume))
-        return generator
+        if others or clause.ifs or isinstance(outermost, Generated | Choice):
+            return Generated(lambda consume, until: run(self, 0, consume, until))
+        items = iteration.by_position(outermost)
+        assert isinstance(items, Indexed)
+        return Cursor(items.mapped(lambda value: item(enter(self, clause, value))))
 
     def _GeneratorExp(self, node: ast.GeneratorExp) -> Any:
         return self._comprehension(node, lambda scope: scope.evaluate(node.elt))
@@ -305,12 +312,9 @@ class Expressions:
             node, lambda scope: (static(scope.evaluate(node.key), "the key of a dict"), scope.evaluate(node.value))
         )
         self.at(node)
-        return Dict(iteration.static_items(pairs))
+        return Dict((key, settled(value)) for key, value in iteration.static_items(pairs))
 
-    def _Yield(self, node: ast.Yield) -> None:
-        assert self.consume
-        self.consume(node.value and self.evaluate(node.value))
-
-    def _YieldFrom(self, node: ast.YieldFrom) -> None:
-        assert self.consume
-        iteration.for_each(self.evaluate(node.value), self.consume)
+    def _SetComp(self, node: ast.SetComp) -> Any:
+        members = self._comprehension(node, lambda scope: static(scope.evaluate(node.elt), "a member of a set"))
+        self.at(node)
+        return frozenset(iteration.static_items(members))

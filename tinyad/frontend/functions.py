@@ -7,18 +7,30 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from tinyad.frontend.heap import Cell
+from tinyad.frontend.heap import Cell, Mutable
 from tinyad.frontend.kinds import Ephemeral
 from tinyad.frontend.source import Source
 from tinyad.frontend.stage import current
+from tinyad.frontend.values import Staged
 from tinyad.ir.location import Location
+
+
+def date_of(*values: Any) -> int:
+    """The time from which all the values exist, as far as is known."""
+    dates = [0]
+    for value in values:
+        if isinstance(value, Mutable | Ephemeral):
+            dates.append(value.born)
+        elif isinstance(value, Staged | tuple | slice | Transformed):
+            dates.append(current().clock)
+    return max(dates)
 
 
 class Inlined(Ephemeral):
     """A callable made at compile time. Code without source may call it too."""
 
-    def __init__(self) -> None:
-        self.born = current().clock
+    def __init__(self, born: int | None = None) -> None:
+        self.born = current().clock if born is None else born
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         from tinyad.frontend.calls import call
@@ -38,7 +50,7 @@ class Partial(Inlined):
     """A bound method, or a `functools.partial`."""
 
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None = None) -> None:
-        super().__init__()
+        super().__init__(date_of(function, *args, *(kwargs or {}).values()))
         self.function, self.args, self.kwargs = function, args, kwargs or {}
 
 
@@ -65,12 +77,7 @@ class Closure(Inlined):
         super().__init__()
         self.source, self.environment, self.original, self.origin = source, environment, original, origin
         self.default = default  # by name, or by position from the end; UNBOUND if there is none
-
-    @property
-    def __name__(self) -> str:
-        return str(
-            self.original.__name__ if self.original else getattr(self.source and self.source.node, "name", "<lambda>")
-        )
+        self.__name__: str = original.__name__ if original else getattr(source and source.node, "name", "<lambda>")
 
 
 class Transformed:
@@ -85,10 +92,12 @@ class Frame:
 
     def __init__(self, name: str, source: Source, environment: Environment, caller: Location) -> None:
         self.name, self.source, self.environment, self.caller = name, source, environment, caller
+        self.born = current().clock
         self.cells: dict[str, Cell] = {}
+        self.closures: dict[ast.AST, Closure] = {}  # those without defaults, which are alike each time
 
     def declare(self, name: str) -> Cell:
-        return self.cells.setdefault(name, Cell(name=name))
+        return self.cells.setdefault(name, Cell(name=name, born=self.born))
 
     def find(self, name: str) -> Cell | None:
         return self.cells.get(name) or self.environment.enclosing(name)

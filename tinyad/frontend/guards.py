@@ -56,8 +56,9 @@ class Guards:
 
     def compile(self, inputs: list[str]) -> Matcher:
         body = "".join(f"        {line}\n" for line in dict.fromkeys(self.lines))
+        result = "".join(f"{expression}, " for expression in inputs)
         text = (
-            f"def match(function, args, kwargs):\n    try:\n{body}        return ({''.join(f'{i}, ' for i in inputs)})\n"
+            f"def match(function, args, kwargs):\n    try:\n{body}        return ({result})\n"
             "    except (LookupError, AttributeError, TypeError, ValueError):\n        return None\n"
         )
         namespace = dict(self.constants)

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 from tinyad.frontend.stage import current, refuse
-from tinyad.ir.core import Value
+from tinyad.ir.core import Block, Value
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,12 @@ class Mutable:
     """Its contents are one immutable `state`, which control flow merges like any other value."""
 
     born: int
-    origin: str | None = None  # for a copy of the caller's object: "argument" or "captured"
+    origin: str | None = None  # for one of the caller's objects: "argument" or "captured"
+    stands_for: Mutable | None = None  # for a derivative's copy of its argument
     twins: list[Mutable] | None = None  # objects that may be this very object at run time
-    spoiled = False
+    spoiled = False  # a twin has changed since
+    merged_at: Hashable = None  # the site of the loop whose lanes this was rebuilt from
+    held_by: Any = None  # a run-time list that has a copy of the contents
 
     def get_state(self) -> Any:
         raise NotImplementedError
@@ -40,12 +43,14 @@ class Mutable:
 
     def before_read(self) -> None:
         if self.spoiled:
-            refuse(
-                "this container may have been changed through another name, which a run-time branch or loop chose",
-                "Keep one name for it, or hold its numbers in an array.",
-            )
+            self.refuse_aliasing("this container may have been changed through another name")
 
-    def before_write(self) -> None:
+    def refuse_aliasing(self, cause: str) -> NoReturn:
+        from tinyad.frontend.lists import resolve_aliasing
+
+        resolve_aliasing(self.twins or [self], cause)
+
+    def require_changeable(self) -> None:
         self.before_read()
         stage = current()
         if self.origin == "captured" or (self.origin and not any(region.isolated for region in stage.regions)):
@@ -53,10 +58,24 @@ class Mutable:
                 "a compiled function cannot change a list, dict, attribute or variable that belongs to its caller",
                 "Return the new value, or write into an array.",
             )
-        for twin in self.twins or ():
+        if self.origin or self.stands_for is not None:
+            stage.changed_inputs.setdefault(id(self), (self, stage.builder.location))
+
+    def before_write(self) -> None:
+        self.require_changeable()
+        stage = current()
+        for twin in self.twins or [self]:
+            if twin.held_by is not None:
+                twin.held_by.keep_static(
+                    "this changes an object in a list whose length is known only at run time",
+                    "Hold the numbers in arrays, or build a new object.",
+                )
             if twin is not self and not twin.spoiled:
                 twin.spoiled = True
-                stage.spoiled += 1
+                stage.spoiled.append(twin)
+        for region in stage.regions if stage.catching else ():
+            if region.watched is not None and region.first_change is None and self.born < region.opened:
+                region.first_change = len(region.watched.ops)
         if stage.regions and self.born < (region := stage.regions[-1]).opened and id(self) not in region.saved:
             region.saved[id(self)] = (self, self.get_state())
 
@@ -70,6 +89,7 @@ class Mutable:
         for member in members:
             member.twins = members
         self.origin = self.origin or other.origin
+        self.stands_for = other.stands_for if self.stands_for is None else self.stands_for
 
 
 class Cell(Mutable):
@@ -94,7 +114,8 @@ Changes = dict[int, tuple[Mutable, Any]]
 class Region:
     opened: int
     isolated: bool = False  # a derivative, whose changes to outer state are dropped
-    transparent: bool = False  # only watches what one statement changes
+    watched: Block | None = None  # the ops of one statement inside `try`, which is no control flow
+    first_change: int | None = None  # how many of those came before it changed anything
     site: Hashable = None  # of a loop that could be unrolled instead
     index: Value | None = None
     condition: Any = None  # of a branch
@@ -121,4 +142,4 @@ def open_region(**traits: Any) -> Iterator[Region]:
 def control_regions_since(thing: Any) -> list[Region]:
     """The open branches and loops that are younger than the object, outermost first."""
     regions = current().regions
-    return [r for r in regions if r.opened > thing.born and not r.isolated and not r.transparent]
+    return [r for r in regions if r.opened > thing.born and not r.isolated and r.watched is None]

@@ -6,40 +6,49 @@ Arguments and captured values are treated alike, except that a captured number s
 from __future__ import annotations
 
 import builtins
-import dataclasses
 import enum
 import functools
+import sys
+from collections import OrderedDict, defaultdict
 from collections.abc import Hashable
-from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    EllipsisType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    NoneType,
+    UnionType,
+)
 from typing import Any
 
 import numpy as np
 
-from tinyad.frontend import dtypes, kinds, registry
+from tinyad.frontend import dtypes, registry
 from tinyad.frontend.array_inputs import ArrayInputs, is_on_gpu
+from tinyad.frontend.classes import is_plain_class, slot_names
 from tinyad.frontend.complex_values import from_parts
-from tinyad.frontend.containers import Dict, Instance, List
+from tinyad.frontend.containers import Dict, Instance
 from tinyad.frontend.control import usable
 from tinyad.frontend.functions import Closure, Environment, Partial, Transformed
 from tinyad.frontend.guards import Guards, Origin
 from tinyad.frontend.heap import UNBOUND, Cell, Mutable
 from tinyad.frontend.kinds import Ephemeral, Refused
-from tinyad.frontend.lists import RunTimeList
-from tinyad.frontend.objects import is_plain_class
+from tinyad.frontend.sequence_inputs import MAX_ITEMS, import_sequence, too_many_items
 from tinyad.frontend.source import find_source
 from tinyad.frontend.stage import Stage, fail
 from tinyad.frontend.values import Scalar, Staged
 from tinyad.ir.builder import Builder
 from tinyad.ir.core import Value
+from tinyad.ir.errors import UnsupportedError
 from tinyad.ir.ops import arith
 from tinyad.ir.types import TYPE_OF_DTYPE, Type, i64
 
-LONG_LIST = 32
-"""A longer list of floats, or of ints, is passed as one array."""
-
 _SMALL = 1 << 31  # most integers are, and arithmetic on those needs few overflow checks
 _BY_EQUALITY = (str, bytes, range, slice, frozenset, np.dtype)
-_BY_IDENTITY = (type(None), type(...), bool, np.bool_, ModuleType, type, enum.Enum, np.ufunc)
+_BY_IDENTITY = (NoneType, EllipsisType, bool, np.bool_, ModuleType, type, UnionType, enum.Enum, np.ufunc, np.finfo)
 _CONVERSIONS = {
     "pandas": "Pass its .to_numpy() instead.",
     "xarray": "Pass its .to_numpy() instead.",
@@ -57,7 +66,8 @@ class Inputs:
         self.integer_paths: dict[Value, Hashable] = {}
         self.arrays = ArrayInputs(self)
         self._values: dict[Origin, Any] = {}
-        self._mutables: dict[int, Mutable] = {}
+        self._first: dict[int, Origin] = {}  # by the id of each of the caller's containers
+        self._reached_twice: set[int] = set()
         self._cells: dict[Origin, Cell] = {}
         self._namespaces: dict[int, Origin] = {}
 
@@ -67,15 +77,53 @@ class Inputs:
 
     def value(self, origin: Origin) -> Any:
         if origin not in self._values:
-            self._values[origin] = Refused("this container holds itself")
-            made = self._values[origin] = self._import(origin, origin.value)
-            if isinstance(made, Mutable | Ephemeral):
-                made.born = 0
-            if isinstance(made, Mutable):
-                made.origin = "argument" if origin.is_argument else "captured"
-                if (same := self._mutables.setdefault(id(origin.value), made)) is not made:
-                    made.may_be(same)
+            self._values[origin] = self._shared(origin) if id(origin.value) in self._first else self._new(origin)
         return self._values[origin]
+
+    def _new(self, origin: Origin) -> Any:
+        if isinstance(origin.value, list | dict):
+            self._first[id(origin.value)] = origin
+            self._values[origin] = Refused("this container holds itself")
+        made = self._import(origin, origin.value)
+        if isinstance(made, Mutable | Ephemeral) and made is not origin.value:
+            made.born = 0
+        if isinstance(made, Mutable) and made is not origin.value:
+            made.origin = "argument" if origin.is_argument else "captured"
+            self._first[id(origin.value)] = origin
+        return made
+
+    def _shared(self, origin: Origin) -> Any:
+        """An object that has been reached along another path already."""
+        first = self._first[id(origin.value)]
+        self.same_object(origin, first)
+        made = self._values[first]
+        self._reached_twice.add(id(made))
+        if isinstance(made, Mutable) and not origin.is_argument:
+            made.origin = "captured"
+        return made
+
+    def guard_changed_objects(self) -> None:
+        """The code is right only while each container that it changed is reached by just the same paths."""
+        for mutable, location in self.stage.changed_inputs.values():
+            original = mutable
+            while original.stands_for is not None:
+                original = original.stands_for
+            if original is not mutable and id(original) in self._reached_twice:
+                raise UnsupportedError(
+                    "this changes a container that is also reached through another argument or captured variable, "
+                    "so the function has no partial derivatives",
+                    "Pass a copy.",
+                    location,
+                )
+            for own in (origin for origin in self._first.values() if self._values[origin] is original):
+                for other in self._first.values():
+                    if other is not own and type(other.value) is type(own.value):
+                        self.same_object(own, other)
+
+    def guard_distinct(self, first: Mutable, second: Mutable) -> None:
+        origins = [origin for origin in self._first.values() if any(self._values[origin] is x for x in (first, second))]
+        if len(origins) == 2:
+            self.same_object(*origins)
 
     def origin_of(self, fixed: Any) -> Origin:
         return self.guards.fixed(fixed)
@@ -85,6 +133,13 @@ class Inputs:
 
     def attribute(self, owner: Origin, name: str) -> Any:
         return self.value(self.guards.derive(owner, "getattr({0}, {1})", name))
+
+    def has_attribute(self, owner: Origin, name: str) -> bool:
+        if not (found := hasattr(owner.value, name)):
+            self.guards.require(owner, "not hasattr({0}, {1})", name)
+        else:
+            self.guards.derive(owner, "getattr({0}, {1})", name)
+        return found
 
     def same_object(self, first: Origin, second: Origin) -> bool:
         same = first.value is second.value
@@ -107,7 +162,7 @@ class Inputs:
     def field(self, instance: Origin, name: str) -> Any:
         """The object's own attribute, or UNBOUND."""
         if isinstance(getattr(type(instance.value), name, None), MemberDescriptorType):
-            return self.attribute(instance, name) if hasattr(instance.value, name) else UNBOUND
+            return self.attribute(instance, name) if self.has_attribute(instance, name) else UNBOUND
         if not hasattr(instance.value, "__dict__"):
             return UNBOUND
         fields = self.guards.derive(instance, "{0}.__dict__")
@@ -117,11 +172,10 @@ class Inputs:
         return UNBOUND
 
     def all_fields(self, instance: Origin) -> dict[str, Any]:
-        if dataclasses.is_dataclass(instance.value) and not hasattr(instance.value, "__dict__"):
-            names = [field.name for field in dataclasses.fields(instance.value)]
-        else:
-            names = list(vars(instance.value))
-            self.guards.require(instance, "list({0}.__dict__) == {1}", names)
+        names = slot_names(type(instance.value))
+        if hasattr(instance.value, "__dict__"):
+            self.guards.require(instance, "list({0}.__dict__) == {1}", list(vars(instance.value)))
+            names += vars(instance.value)
         return {name: self.field(instance, name) for name in names}
 
     def defining_class(self, classes: tuple[type, ...], name: str) -> type | None:
@@ -140,13 +194,18 @@ class Inputs:
         guards = self.guards
         if isinstance(value, Staged | Ephemeral | Mutable):  # captured by a traced function
             return value
-        if isinstance(value, _BY_IDENTITY) or _is_library_function(value):
+        if isinstance(value, _BY_IDENTITY) or value is sys.float_info or _is_library_function(value):
             guards.require(origin, "{0} == {1}" if isinstance(value, BuiltinFunctionType) else "{0} is {1}", value)
             return value
         guards.require(origin, "type({0}) is {1}", type(value))
-        if (number_type := dtypes.static_number_type(value)) and number_type.dtype in TYPE_OF_DTYPE:
-            return self._number(origin, number_type)
-        if isinstance(value, complex | np.complexfloating | np.ndarray) and np.iscomplexobj(value):
+        if number_type := dtypes.static_number_type(value):
+            if number_type.dtype in TYPE_OF_DTYPE and type(value).__module__ in ("builtins", "numpy"):
+                return self._number(origin, number_type)
+            return Refused(f"a {registry.display_name(type(value))} is not supported", "Convert it with float or int.")
+        if type(value) is set:
+            guards.require(origin, "{0} == {1}", frozenset(value))
+            return frozenset(value)
+        if isinstance(value, complex | np.complexfloating) or (type(value) is np.ndarray and np.iscomplexobj(value)):
             return from_parts(*(usable(self.attribute(origin, part)) for part in ("real", "imag")))
         if isinstance(value, _BY_EQUALITY):
             guards.require(origin, "{0} == {1}", value)
@@ -154,18 +213,22 @@ class Inputs:
         if type(value) in (np.ndarray, np.memmap) or is_on_gpu(value):
             self.arrays.note_device(origin)
             return self.arrays.array(origin)
-        if isinstance(value, tuple) or type(value) is list:
-            return self._sequence(origin, value)
-        if type(value) is dict or type(value).__name__ == "OrderedDict":
-            guards.require(origin, "list({0}) == {1}", list(value))
-            return Dict({key: self.value(guards.derive(origin, "{0}[{1}]", key)) for key in value})
+        if type(value) in (tuple, list) or (isinstance(value, tuple) and hasattr(value, "_fields")):
+            return import_sequence(self, origin)
+        if type(value) in (dict, OrderedDict, defaultdict):
+            if len(value) > MAX_ITEMS:
+                return too_many_items(value)
+            guards.require(origin, "list({0}) == {1}" if value else "not {0}", list(value))
+            items = {key: self.value(guards.derive(origin, "{0}[{1}]", key)) for key in value}
+            factory = self.attribute(origin, "default_factory") if type(value) is defaultdict else None
+            return Dict(items, type(value), factory)
         return self._callable(origin, value) or self._object(origin, value)
 
     def _number(self, origin: Origin, type: dtypes.NumberType) -> Any:
-        decisions, value = self.stage.decisions, origin.value
-        if decisions.captured_numbers.setdefault(origin.path, repr(value)) != repr(value):
-            decisions.varying_inputs.add(origin.path)
-        is_dynamic = origin.is_argument or origin.path in decisions.varying_inputs
+        decisions, history, value = self.stage.decisions, self.stage.history, origin.value
+        if not origin.is_argument and history.first_seen.setdefault(origin.path, repr(value)) != repr(value):
+            history.varying.add(origin.path)
+        is_dynamic = origin.is_argument or origin.path in history.varying
         too_wide = isinstance(value, int) and not i64.limits[0] <= value <= i64.limits[1]
         if not is_dynamic or too_wide or origin.path in decisions.static_inputs:
             self.guards.require(
@@ -183,22 +246,6 @@ class Inputs:
         # Rounded, so that calls of like size give the same IR.
         typical = 1 << max(int(origin.value), 1).bit_length() - 1
         return self.prelude.emit(arith.assume_range, argument, low=low, high=high, typical=typical)
-
-    def _sequence(self, origin: Origin, items: Any) -> Any:
-        guards = self.guards
-        if (
-            type(items) is list
-            and len(items) > LONG_LIST
-            and (types := set(map(type, items))) in ({float}, {int}, {np.float64})
-        ):
-            guards.require(origin, "set(map(type, {0})) == {1}", types)
-            column = self.arrays.array(guards.derive(origin, "{1}({0})", np.array))
-            number_type = dtypes.static_number_type(items[0])
-            assert number_type
-            return RunTimeList(kinds.Number(number_type), column.shape[0], [column], None)
-        guards.require(origin, f"len({{0}}) == {len(items)}")
-        values = [self.value(guards.derive(origin, f"{{0}}[{k}]")) for k in range(len(items))]
-        return List(values, origin.path) if type(items) is list else tuple.__new__(type(items), values)
 
     def _callable(self, origin: Origin, value: Any) -> Any:
         def part(name: str, is_argument: bool | None = None) -> Any:
@@ -238,7 +285,11 @@ class Inputs:
         def enclosing(name: str) -> Cell | None:
             if name not in free:
                 return None
-            held = guards.derive(origin, f"{{0}}.__closure__[{free.index(name)}].cell_contents", None, False)
+            access = f"{{0}}.__closure__[{free.index(name)}]"
+            if (function.__closure__ or ())[free.index(name)] == CellType():
+                guards.require(origin, f"{access} == {{1}}", CellType())
+                fail(NameError, f"cannot access free variable '{name}' where it is not associated with a value")
+            held = guards.derive(origin, f"{access}.cell_contents", None, False)
             if held not in self._cells:
                 self._cells[held] = Cell(held.value if is_library else self.value(held), name, born=0)
                 self._cells[held].origin = "captured"
@@ -279,4 +330,4 @@ def _is_library_function(value: Any) -> bool:
         return False
     if isinstance(value, BuiltinFunctionType) or registry.package_of(value) in registry.LIBRARY_PACKAGES:
         return hasattr(value, "__name__")
-    return isinstance(value, FunctionType) and value in registry.FUNCTIONS
+    return isinstance(value, FunctionType) and (value in registry.FUNCTIONS or registry.is_standard_library(value))

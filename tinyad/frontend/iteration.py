@@ -1,58 +1,102 @@
-"""The three ways in which something can be iterated: item by item at compile time, by index, or by callback."""
+"""The three ways in which something can be iterated: item by item at compile time, by index, or by callback.
+
+In each, an item is computed only when its turn comes, so that it sees what the loop's body has written.
+"""
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from tinyad.frontend.containers import Instance, List, split
-from tinyad.frontend.control import Loop, distribute, usable
-from tinyad.frontend.heap import control_regions_since
+from tinyad.frontend.control import Loop, branch, distribute, usable
+from tinyad.frontend.heap import Cell
 from tinyad.frontend.kinds import Choice, Ephemeral
 from tinyad.frontend.lists import RunTimeList, append, make_list, tabulate
 from tinyad.frontend.specialise import static
-from tinyad.frontend.stage import builder, current, fail, refuse
+from tinyad.frontend.stage import builder, current, fail, refusal, refuse
 from tinyad.frontend.values import Array, Scalar, Size, Staged, integer, ir_value, scalar
+from tinyad.ir.errors import UnsupportedError
 from tinyad.ir.linear import linear
 
-MAX_UNROLLED = 2000
+MAX_UNROLLED = 4096
+"""The most copies of one statement, with nested loops multiplied together."""
 SHORT = 16
 """A comprehension over at most this many items gives a list of known length."""
 
+Consumer = Callable[[Any], object]
+Until = Callable[[], Any] | None
+"""True once a consumer wants no more items. None for one that takes them all."""
+
 
 class Indexed(Ephemeral, Staged):
-    """The items `item(k)` for `lower <= k < upper`. A loop over it stays a loop."""
+    """The items `item(k)` for `lower <= k < upper`. A loop over it stays a loop, unless `k` must be static."""
 
-    def __init__(self, lower: Size, upper: Size, item: Callable[[Any], Any], parallel: bool = False) -> None:
-        self.lower, self.upper, self.item, self.parallel = lower, upper, item, parallel
+    def __init__(
+        self, lower: Size, upper: Size, item: Callable[[Any], Any], parallel: bool = False, is_ragged: bool = False
+    ) -> None:
+        self.lower, self.upper, self.item, self.parallel, self.is_ragged = lower, upper, item, parallel, is_ragged
         self.born = current().clock
 
     def length(self) -> Any:
         return integer(builder().trip_count(ir_value(self.lower), ir_value(self.upper)))
 
     def nth(self, position: Size) -> Any:
-        return self.item(integer(builder().add(ir_value(self.lower), ir_value(position))))
+        index = integer(builder().add(ir_value(self.lower), ir_value(position)))
+        return self.item(static(index, "the position in a tuple or list") if self.is_ragged else index)
+
+    def mapped(self, function: Callable[[Any], Any]) -> Indexed:
+        return Indexed(self.lower, self.upper, lambda k: function(self.item(k)), is_ragged=self.is_ragged)
 
 
-class Generated(Ephemeral):
+class OneShot(Ephemeral):
+    """An iterator. Python would go on from where the last loop over it stopped, so a second loop is refused."""
+
+    def __init__(self) -> None:
+        self.born, self._spent = current().clock, Cell(False)
+
+    def require_unspent(self) -> None:
+        if self._spent.value is not False:
+            refuse(
+                "a generator or other iterator can be consumed only once, by one loop or one call of next",
+                "Make a list of it first.",
+            )
+
+    def spend(self) -> None:
+        self.require_unspent()
+        self._spent.assign(True)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(static_items(self))
+
+
+class Cursor(OneShot):
+    """An iterator whose items can be reached by position."""
+
+    def __init__(self, items: Indexed) -> None:
+        super().__init__()
+        self.items, self.taken = items, Cell(0)
+
+    def rest(self) -> Indexed:
+        self.spend()
+        items = self.items
+        lower = integer(builder().add(ir_value(items.lower), ir_value(self.taken.value)))
+        return Indexed(lower, items.upper, items.item, is_ragged=items.is_ragged)
+
+
+class Generated(OneShot):
     """A generator, which is run by handing it the code that consumes each item."""
 
-    def __init__(self, run: Callable[[Callable[[Any], object]], object]) -> None:
-        self._run: Callable[[Callable[[Any], object]], object] | None = run
-        self.is_done: Callable[[], Any] = bool
-        self.born = current().clock
+    def __init__(self, run: Callable[[Consumer, Until], object]) -> None:
+        super().__init__()
+        self._run = run
 
-    def each(self, consume: Callable[[Any], object], unless: Callable[[], Any] = bool) -> None:
-        """`unless()` is true once the consumer wants no more items."""
-        self.is_done = unless
-        run, self._run = self._run, None
-        if run is None or control_regions_since(self):
-            refuse("a generator can be consumed only once, where it was made", "Make a list of it first.")
-        run(consume)
-
-    def __iter__(self) -> Any:
-        return iter(static_items(self))
+    def each(self, consume: Consumer, until: Until = None) -> None:
+        self.spend()
+        self._run(consume, until)
 
 
 def from_range(start: Size, stop: Size, step: Size = 1, parallel: bool = False) -> Indexed:
@@ -77,9 +121,12 @@ def iterable(value: Any) -> Indexed | Generated | list[Any]:
     if isinstance(value, Choice):
         value = distribute(value, _if_iterable)
         if isinstance(value, Choice):
-            refuse("a run-time branch chose between sequences of different structure", "Iterate inside each arm.")
-    if isinstance(value, Indexed | Generated):
+            cause = "a run-time branch or loop chose between sequences of different structure"
+            static(value, "this sequence", refusal(cause, "Iterate inside each arm."))
+    if isinstance(value, Indexed | Generated | list):
         return value
+    if isinstance(value, Cursor):
+        return value.rest()
     if isinstance(value, range):
         return from_range(value.start, value.stop, value.step)
     if isinstance(value, RunTimeList):
@@ -92,7 +139,15 @@ def iterable(value: Any) -> Indexed | Generated | list[Any]:
         fail(TypeError, "iteration over a number or a 0-d array")
     if isinstance(value, Staged):
         return Indexed(0, value.shape[0], lambda k: value[k])
+    if value is None or isinstance(value, int | float):
+        fail(TypeError, f"'{type(value).__name__}' object is not iterable")
     return list(value)
+
+
+def by_position(value: Any) -> Indexed | Generated:
+    """Like `iterable`, for code that treats static sequences like any other."""
+    items = iterable(value)
+    return Indexed(0, len(items), items.__getitem__, is_ragged=True) if isinstance(items, list) else items
 
 
 def _if_iterable(value: Any) -> Any:
@@ -104,6 +159,8 @@ def _if_iterable(value: Any) -> Any:
 def _instance_items(instance: Instance) -> Indexed | Generated | list[Any]:
     from tinyad.frontend.objects import get_attribute
 
+    if hasattr(instance.cls_, "__next__") or not hasattr(instance.cls_, "__iter__"):
+        refuse(f"a {instance.cls_.__name__} cannot be iterated", "Give it an __iter__ that is a generator.")
     return iterable(get_attribute(instance, "__iter__")())
 
 
@@ -112,58 +169,116 @@ def _row(array: Array, position: Size) -> Any:
     return row if row.ndim else scalar(row.reader()([]), array.dtype)
 
 
+# Unrolling
+
+
+def obstacle_at(site: Hashable) -> UnsupportedError | None:
+    """Why the loop or list at `site` has to be unrolled."""
+    decisions = current().decisions
+    return decisions.unrolled_loops.get(site) or decisions.static_lists.get(site)
+
+
+def check_copies(count: int, site: Hashable) -> None:
+    copies = count * current().copies
+    if copies <= MAX_UNROLLED:
+        return
+    limit = f"{copies} items would have to be compiled one by one, and the limit is {MAX_UNROLLED}"
+    if obstacle := obstacle_at(site):
+        raise UnsupportedError(f"{obstacle.cause}; so {limit}", obstacle.advice, obstacle.location)
+    raise refusal(limit, "Hold the data in arrays, so that the loop can stay a loop.")
+
+
+@contextmanager
+def unrolled(items: Indexed | list[Any], site: Hashable) -> Iterator[Iterator[Callable[[], Any]]]:
+    """For each item, a function that computes it. The number of items must be static, or be made so."""
+    stage = current()
+    count = len(items) if isinstance(items, list) else static(items.length(), "the number of items", obstacle_at(site))
+    check_copies(count, site)
+    outer, stage.copies = stage.copies, stage.copies * max(count, 1)
+    try:
+        yield _growing(items) if isinstance(items, list) else (functools.partial(items.nth, k) for k in range(count))
+    finally:
+        stage.copies = outer
+
+
+def _growing(items: Sequence[Any]) -> Iterator[Callable[[], Any]]:
+    position = 0
+    while position < len(items):  # the loop's body may append
+        if position > MAX_UNROLLED:
+            refuse(f"this loop has grown the list that it runs over past {MAX_UNROLLED} items", "Use a while loop.")
+        yield functools.partial(items.__getitem__, position)
+        position += 1
+
+
+def must_unroll(items: Indexed, site: Hashable) -> bool:
+    return items.is_ragged or site in current().decisions.unrolled_loops
+
+
+def is_short(items: Indexed) -> bool:
+    length = items.length()
+    return (isinstance(length, int) and length <= SHORT) or must_unroll(items, builder().location)
+
+
+# Consuming
+
+
 def static_items(value: Any) -> list[Any]:
     """All the items, whose number must be static or be made so."""
-    items = iterable(value)
-    if isinstance(items, Generated):
-        items = iterable(to_list(items))
-    if not isinstance(items, Indexed):
+    site, items = builder().location, iterable(value)
+    if isinstance(items, list):
         return list(items)
-    count = static(items.length(), "the number of items")
-    if count > MAX_UNROLLED:
-        refuse(
-            f"{count} items would have to be handled one by one, and the limit is {MAX_UNROLLED}",
-            "Hold the data in arrays, so that the loop can stay a loop.",
-        )
-    return [items.nth(k) for k in range(count)]
+    if isinstance(items, Generated):
+        return static_items(to_list(items))
+    with unrolled(items, site) as makers:
+        return [make() for make in makers]
 
 
 def unpack(value: Any, count: int) -> list[Any]:
     """Exactly `count` items."""
     items = iterable(value)
-    if isinstance(items, Indexed):
-        length = ir_value(items.length())
-        matches = builder().compare(operator.eq, length, count)
-        builder().check(matches, ValueError, f"expected {count} values to unpack, got {{}}", length)
-        if isinstance(items.length(), int) and items.length() != count:
-            fail(ValueError, "")
-        return [items.nth(k) for k in range(count)]
-    found = static_items(items)
-    if len(found) != count:
-        fail(ValueError, f"expected {count} values to unpack, got {len(found)}")
-    return found
-
-
-def is_short(items: Indexed) -> bool:
-    length = items.length()
-    return (isinstance(length, int) and length <= SHORT) or builder().location in current().decisions.unrolled_loops
-
-
-def for_each(value: Any, consume: Callable[[Any], object]) -> None:
-    """Stages `consume` on every item. It may change variables and containers, but cannot end the loop."""
-    items = iterable(value)
     if isinstance(items, Generated):
-        items.each(consume)
+        items = iterable(to_list(items))
+    length = items.length() if isinstance(items, Indexed) else len(static_items(items))
+    if isinstance(length, int) and length != count:
+        fail(ValueError, f"expected {count} values to unpack, got {length}")
+    if not isinstance(items, Indexed):
+        return static_items(items)
+    matches = builder().compare(operator.eq, ir_value(length), count)
+    builder().check(matches, ValueError, f"expected {count} values to unpack, got {{}}", ir_value(length))
+    return [items.nth(k) for k in range(count)]
+
+
+def for_each(value: Any, consume: Consumer, until: Until = None) -> None:
+    """Stages `consume` on each item. It may change variables and containers."""
+    if isinstance(value, Choice):
+        distribute(value, lambda option: for_each(option, consume, until))
+        return
+    site, items = builder().location, iterable(value)
+    if isinstance(items, Generated):
+        items.each(consume, until)
     elif isinstance(items, Indexed) and not is_short(items):
-        Loop(site=builder().location).counted(items.lower, items.upper, lambda k: consume(items.item(k)))
+
+        def step(index: Any) -> Any:
+            consume(items.item(index))
+            return until and until()
+
+        loop = Loop(site=site)
+        (loop.counted_until if until else loop.counted)(items.lower, items.upper, step)
     else:
-        for item in static_items(items):
-            consume(item)
+        with unrolled(items, site) as makers:
+            for make in makers:
+                if (is_done := until and until()) is True:
+                    break
+                branch(is_done, lambda: None, functools.partial(_feed, consume, make))
+
+
+def _feed(consume: Consumer, make: Callable[[], Any]) -> None:
+    consume(make())
 
 
 def to_list(value: Any) -> List | RunTimeList:
-    items = iterable(value)
-    if isinstance(items, Indexed) and not is_short(items):
+    site, items = builder().location, iterable(value)
+    if isinstance(items, Indexed) and not is_short(items) and site not in current().decisions.static_lists:
         return tabulate(items.length(), items.nth)
     collected = make_list([])
     for_each(items, lambda item: append(collected, item))

@@ -8,7 +8,7 @@ such as None and an array, meet in a `Choice`, which remembers at run time which
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from tinyad.frontend.complex_values import as_pair, is_complex, is_complex_numbe
 from tinyad.frontend.containers import Structure, split
 from tinyad.frontend.dtypes import DType, NumberType
 from tinyad.frontend.heap import IRRELEVANT, Mutable
-from tinyad.frontend.stage import builder
+from tinyad.frontend.stage import builder, current
 from tinyad.frontend.values import Array, Scalar, Size, Staged, integer, ir_value, number_type, scalar
 from tinyad.ir.core import Value, constant
 from tinyad.ir.ops import arith, memref
@@ -48,10 +48,19 @@ class Refused:
     advice: str = ""
 
 
-_ESCAPED = Refused(
-    "this function, iterator or list was made inside a run-time branch or loop, and cannot be used after it",
-    "Make it before the branch or loop.",
-)
+@dataclass(frozen=True)
+class Escaped(Refused):
+    """What is left of an ephemeral object after the region that made it."""
+
+    list_site: Hashable = None  # if it was a list, which would have lasted with a known length
+
+
+def _escaped(value: Any) -> Escaped:
+    return Escaped(
+        "this function, iterator, string or list was made inside a run-time branch or loop, and cannot outlive it",
+        "Make it before the branch or loop.",
+        vars(value).get("site"),
+    )
 
 
 class Kind:
@@ -87,7 +96,7 @@ class Fixed(Kind):
     value: Any
 
     def merge(self, value: Any, outlives: Outlives) -> Kind | None:
-        if _identical(self.value, value) or (self.value is _ESCAPED and isinstance(value, Ephemeral)):
+        if _identical(self.value, value) or (isinstance(self.value, Escaped) and isinstance(value, Ephemeral)):
             return self
         general = generalise(self.value, outlives)
         return None if isinstance(general, Fixed) else general.merge(value, outlives)
@@ -104,7 +113,7 @@ class Number(Kind):
         if is_complex_number(value):
             return Pair(complex_values.STRUCTURE, (self, Fixed(0.0))).merge(value, outlives)
         given = number_type(value)
-        if given is None:
+        if given is None or (given != self.type and (_wraps_early(given) or _wraps_early(self.type))):
             return None
         return self if (promoted := dtypes.promote(self.type, given)) == self.type else Number(promoted)
 
@@ -116,6 +125,11 @@ class Number(Kind):
 
     def rebuild(self, lanes: Iterator[Value]) -> Any:
         return scalar(next(lanes), *self.type)
+
+
+def _wraps_early(type: NumberType) -> bool:
+    """Arithmetic in such a type differs too much from that of any other for one lane to serve both."""
+    return type.dtype.kind in "iu" and type.dtype.itemsize < 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,6 +207,7 @@ class Compound(Kind):
         rebuilt = self.structure.build([child.rebuild(lanes) for child in self.children])
         for original in self.originals:
             rebuilt.may_be(original)
+            rebuilt.merged_at = current().regions[-1].site if current().regions else None
         return rebuilt
 
 
@@ -247,6 +262,12 @@ class OneOf(Kind):
         return Choice(next(lanes), [option.rebuild(lanes) for option in self.options])
 
 
+def walk(kind: Kind) -> Iterator[Kind]:
+    yield kind
+    for part in kind.children if isinstance(kind, Compound) else kind.options if isinstance(kind, OneOf) else ():
+        yield from walk(part)
+
+
 def holds(tag: Value, position: int) -> Value:
     return builder().compare(operator.eq, tag, position)
 
@@ -274,7 +295,7 @@ def describe(value: Any, outlives: Outlives) -> Kind:
     if is_fixed:
         return Fixed(value)
     general = generalise(value, outlives)
-    return Fixed(_ESCAPED) if isinstance(general, Fixed) else general
+    return Fixed(_escaped(value)) if isinstance(general, Fixed) else general
 
 
 def generalise(value: Any, outlives: Outlives) -> Kind:
@@ -301,6 +322,6 @@ def _identical(first: Any, second: Any) -> bool:
         return first.value is second.value and number_type(first) == number_type(second)
     if isinstance(first, Array):
         return first.buffer is second.buffer and first.writable == second.writable
-    return (isinstance(first, str | range | complex) and first == second) or (
+    return (isinstance(first, str | range | complex | frozenset | Escaped) and first == second) or (
         number_type(first) is not None and repr(first) == repr(second)
     )

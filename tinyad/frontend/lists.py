@@ -6,18 +6,20 @@ on a cache, by reference, so that later writes to them show through, as in Pytho
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 from tinyad.frontend import kinds
-from tinyad.frontend.containers import NODES, List, Node, Structure, settled
+from tinyad.frontend.containers import NODES, List, Node, Structure, mutables, settled
 from tinyad.frontend.control import Loop, branch
 from tinyad.frontend.heap import Mutable, control_regions_since
 from tinyad.frontend.kinds import Ephemeral, Kind
-from tinyad.frontend.stage import Restart, builder, current, refuse
-from tinyad.frontend.values import Array, Size, Staged, integer, ir_value
+from tinyad.frontend.specialise import keep_static_or_refuse, try_to_make_static, unroll_or_refuse
+from tinyad.frontend.stage import Restart, builder, current, refusal, refuse
+from tinyad.frontend.values import Array, Size, Staged, integer, ir_value, number_type
 from tinyad.ir.core import Constant, Value
 from tinyad.ir.linear import MAX_EXTENT
 from tinyad.ir.ops import arith, cache
@@ -58,15 +60,17 @@ class RunTimeList(Mutable, Staged):
             emit.load(column.buffer, [position]) if isinstance(column, Array) else emit.emit(cache.at, column, position)
             for column in self.columns
         ]
-        return self.kind.rebuild(iter(lanes))
+        return self._holding(self.kind.rebuild(iter(lanes)))
 
     def set_item(self, position: Value, item: Any) -> None:
         lanes = self._lanes(item)
-        self.before_write()
+        self.require_changeable()  # its state stays as it is, and its twins share the columns
         current().writes += 1
         for column, lane in zip(self.columns, lanes, strict=True):
             if not isinstance(column, Array):
-                refuse("an array in a list of run-time length cannot be replaced", "Write into it: items[i][...] = ...")
+                self.keep_static(
+                    "an array in a list of run-time length cannot be replaced", "Write into it: items[i][...] = ..."
+                )
             builder().store(lane, column.buffer, [position])
 
     def append(self, item: Any) -> None:
@@ -74,7 +78,7 @@ class RunTimeList(Mutable, Staged):
         columns = []
         for column, lane in zip(self.columns, lanes, strict=True):
             if isinstance(column, Array):
-                column = branch(length < column.shape[0], lambda: column, lambda: _doubled(column))  # noqa: B023
+                column = _with_room(column, length)
                 emit.store(lane, column.buffer, [ir_value(length)])
             else:
                 emit.create(cache.push, [column, lane])
@@ -92,14 +96,40 @@ class RunTimeList(Mutable, Staged):
         self.assign((integer(emit.sub(length, 1)), *self.columns))
         return last
 
+    def widened(self, item: Any) -> Kind:
+        """The kind that the list needs in order to take the item."""
+        wider = kinds.widen(self.kind, item, _is_constant)
+        if any(isinstance(part, kinds.Fixed) and isinstance(part.value, kinds.Escaped) for part in kinds.walk(wider)):
+            self.keep_static(
+                "a list of run-time length cannot hold functions, iterators, formatted strings or lists of arrays",
+                "Hold numbers and arrays in it.",
+            )
+        return wider
+
     def _lanes(self, item: Any) -> list[Value]:
-        if (wider := kinds.widen(self.kind, item, _is_constant)) is not self.kind:
+        if (wider := self.widened(item)) is not self.kind:
+            if self.origin or self.stands_for is not None:
+                self.keep_static("this list cannot take an item of another type", "Convert it to an array.")
             restart_with_run_time_list(self.site, wider)
-        return self.kind.flatten(item)
+        return self.kind.flatten(self._holding(item))
+
+    def _holding(self, item: Any) -> Any:
+        """The columns have only a copy of an object's contents, which a change to it would leave behind."""
+        for mutable in mutables(item):
+            mutable.held_by = self
+        return item
+
+    def keep_static(self, cause: str, advice: str) -> NoReturn:
+        keep_static_or_refuse(self.site, refusal(cause, advice))
 
 
 class ListOfArrays(RunTimeList, Ephemeral):
     """Caches cannot travel in lanes, so this list stays in the region that made it."""
+
+
+def _with_room(column: Array, length: Any) -> Array:
+    roomy: Array = branch(length < column.shape[0], lambda: column, lambda: _doubled(column))
+    return roomy
 
 
 def _doubled(column: Array) -> Array:
@@ -133,8 +163,16 @@ def _detached(kind: Kind) -> Kind:
 def restart_with_run_time_list(site: Hashable, kind: Kind) -> None:
     if site is None:
         refuse("this list cannot take an item of another type", "Convert it to an array, or copy it with list().")
-    current().decisions.run_time_lists[site] = _detached(kind)
+    kinds_by_site = current().decisions.run_time_lists
+    if site in kinds_by_site:  # lists of such lists must learn their kind anew
+        for outer in [outer for outer, held in kinds_by_site.items() if _holds_lists(held)]:
+            kinds_by_site[outer] = kinds.NOTHING
+    kinds_by_site[site] = _detached(kind)
     raise Restart
+
+
+def _holds_lists(kind: Kind) -> bool:
+    return any(isinstance(part, kinds.Compound) and part.structure.type is RunTimeList for part in kinds.walk(kind))
 
 
 def make_list(items: Iterable[Any], site: Hashable = None) -> List | RunTimeList:
@@ -150,12 +188,40 @@ def make_list(items: Iterable[Any], site: Hashable = None) -> List | RunTimeList
     return made
 
 
-def require_run_time(items: List, new_items: Sequence[Any] = ()) -> None:
-    """Restarts, so that the list is a run-time one from its creation."""
+def can_be_run_time(items: List) -> bool:
+    """False for one of the caller's, for one that came out of lanes, and for one that must keep a known length."""
+    decisions = current().decisions
+    return items.origin is None and items.site not in decisions.run_time_lists | decisions.static_lists
+
+
+def require_run_time(items: List, new_items: Sequence[Any] = ()) -> NoReturn:
+    """Restarts, so that the list is a run-time one from its creation, or else so that no loop changes it."""
     items.before_write()
-    if items.site in current().decisions.run_time_lists:
-        refuse("this list cannot grow or be indexed at run time", "Copy it with list() before the loop.")
-    restart_with_run_time_list(items.site, kind_of_items([*items, *new_items]))
+    if can_be_run_time(items):
+        restart_with_run_time_list(items.site, kind_of_items([*items, *new_items]))
+    obstacle = current().decisions.static_lists.get(items.site) or refusal(
+        "this list cannot change its length in a run-time loop or branch", "Copy it with list() before that."
+    )
+    regions = control_regions_since(items)
+    for region in regions:
+        try_to_make_static(region.condition, obstacle)
+    unroll_or_refuse([region.site for region in regions], obstacle)
+
+
+def resolve_aliasing(twins: Sequence[Mutable], cause: str) -> NoReturn:
+    """Restarts in a way that tells the twins apart: lists of numbers share their columns, and loops unroll."""
+    advice = "Keep one name for it, or hold its numbers in an array."
+    obstacle = refusal(f"{cause}, which run-time control flow chose", advice)
+    for twin in twins:
+        if twin.held_by is not None:
+            keep_static_or_refuse(twin.held_by.site, obstacle)
+    first = min(twins, key=lambda twin: twin.born)
+    if isinstance(first, List) and all(map(number_type, first)) and can_be_run_time(first):
+        for twin in twins:
+            if isinstance(twin, List) and twin.born == first.born:
+                current().decisions.run_time_lists[twin.site] = _detached(kind_of_items(twin))
+        raise Restart
+    unroll_or_refuse([twin.merged_at for twin in twins], obstacle)
 
 
 def append(items: List | RunTimeList, item: Any) -> None:
@@ -166,50 +232,70 @@ def append(items: List | RunTimeList, item: Any) -> None:
     items.append(settled(item))
 
 
-def tabulate(length: Size, item: Any, site: Hashable = None) -> RunTimeList:
+def tabulate(length: Size, item: Callable[[Any], Any]) -> RunTimeList:
     """`[item(k) for k in range(length)]`, for a length known at run time."""
-    site = site or builder().location
-    made = RunTimeList.empty(current().decisions.run_time_lists.get(site, kinds.NOTHING), site, length)
-    if isinstance(made, ListOfArrays):
-        Loop(site=site).counted(0, length, lambda k: made.append(item(k)))
+    site = builder().location
+    kind = current().decisions.run_time_lists.get(site, kinds.NOTHING)
+    while True:
+        made = RunTimeList.empty(kind, site, length)
+        try:
+            Loop(site=site).counted(0, length, functools.partial(_fill, made, item))
+        except _Outgrown as outgrown:
+            kind, builder().location = _detached(outgrown.kind), site
+        else:
+            made.length = length
+            return made
+
+
+class _Outgrown(BaseException):
+    """The list being filled needs a wider kind. Nothing has seen it yet, so only its own loop is staged again."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.kind = kind
+
+
+def _fill(items: RunTimeList, item: Callable[[Any], Any], position: Any) -> None:
+    value = item(position)
+    if (wider := items.widened(value)) is not items.kind:
+        raise _Outgrown(wider)
+    if isinstance(items, ListOfArrays):
+        items.append(value)
     else:
-        Loop(site=site).counted(0, length, lambda k: made.set_item(ir_value(k), item(k)))
-    made.length = length
-    return made
+        items.set_item(ir_value(position), value)
 
 
 def _build(structure: Structure, children: Sequence[Any]) -> RunTimeList:
-    assert isinstance(structure.keys, _Items)
-    return RunTimeList(structure.keys.kind, children[0], children[1:], None)
+    return RunTimeList(structure.keys.kind, children[0], children[1:], structure.keys.site)
 
 
 def _export(structure: Structure, children: Sequence[Any]) -> list[Any]:
-    assert isinstance(structure.keys, _Items)
     length, *columns = children
     kind = structure.keys.kind
-    return [_export_item(kind, iter([column[k] for column in columns])) for k in range(length)]
+    return [export_item(kind, iter([column[k] for column in columns])) for k in range(length)]
 
 
-def _export_item(kind: Kind, numbers: Any) -> Any:
+def export_item(kind: Kind, numbers: Any) -> Any:
     if isinstance(kind, kinds.Compound):
-        children = [_export_item(child, numbers) for child in kind.children]
+        children = [export_item(child, numbers) for child in kind.children]
         return NODES[kind.structure.type].export(kind.structure, children)
     if isinstance(kind, kinds.OneOf):
         tag = next(numbers)
-        return [_export_item(option, numbers) for option in kind.options][int(tag)]
+        return [export_item(option, numbers) for option in kind.options][int(tag)]
+    if isinstance(kind, kinds.Buffer):
+        return next(numbers)
     if isinstance(kind, kinds.Number):
         return next(numbers).item() if kind.type.weak else kind.type.dtype.type(next(numbers))
     return kind.rebuild(numbers)
 
 
-class _Items:
+class Items:
     """An item kind as part of a structure, compared by what it holds."""
 
-    def __init__(self, kind: Kind) -> None:
-        self.kind = kind
+    def __init__(self, kind: Kind, site: Hashable) -> None:
+        self.kind, self.site = kind, site
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Items) and repr(other.kind) == repr(self.kind)
+        return isinstance(other, Items) and repr(other.kind) == repr(self.kind)
 
     def __hash__(self) -> int:
         return hash(repr(self.kind))
@@ -218,4 +304,4 @@ class _Items:
         return repr(self.kind)
 
 
-NODES[RunTimeList] = Node(lambda items: (_Items(items.kind), list, items.get_state()), _build, _export)
+NODES[RunTimeList] = Node(lambda items: (Items(items.kind, items.site), list, items.get_state()), _build, _export)

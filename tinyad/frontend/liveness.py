@@ -10,7 +10,8 @@ from tinyad.frontend.source import Definition
 
 Names = frozenset[str]
 _NONE: Names = frozenset()
-_SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_SCOPES = (ast.FunctionDef, ast.Lambda, *_COMPREHENSIONS)
 _DEFERRED = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp)
 
 
@@ -22,6 +23,10 @@ def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
         yield node
         if not isinstance(node, _SCOPES):
             pending += list(ast.iter_child_nodes(node))[::-1]
+
+
+def contains(nodes: Iterable[ast.AST], *types: type) -> bool:
+    return any(isinstance(node, types) for node in own_nodes(nodes))
 
 
 def _mentioned(*nodes: ast.AST | None) -> Names:
@@ -38,11 +43,21 @@ def bound_names(nodes: Iterable[ast.AST]) -> list[str]:
     for node in own_nodes(nodes):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             names.append(node.id)
-        elif isinstance(node, ast.FunctionDef | ast.ExceptHandler | ast.MatchAs):
+        elif isinstance(node, ast.FunctionDef | ast.ExceptHandler | ast.MatchAs | ast.MatchStar):
             names.append(node.name)
+        elif isinstance(node, ast.MatchMapping):
+            names.append(node.rest)
+        elif isinstance(node, _COMPREHENSIONS):
+            names += [inner.target.id for inner in ast.walk(node) if isinstance(inner, ast.NamedExpr)]
         elif isinstance(node, ast.alias):
             names.append(node.asname or node.name.partition(".")[0])
     return [name for name in dict.fromkeys(names) if name]
+
+
+def is_captured_late(comprehension: ast.expr) -> bool:
+    """Whether it makes functions or generators that may read its variables after they have moved on."""
+    item = getattr(comprehension, "elt", None) or getattr(comprehension, "value", None)
+    return isinstance(item, ast.GeneratorExp) or any(isinstance(node, ast.Lambda) for node in ast.walk(comprehension))
 
 
 def always_leaves(statements: Sequence[ast.stmt]) -> bool:
@@ -75,7 +90,7 @@ class Scope:
         self.globals = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
         outer = self.globals | {name for node in nodes if isinstance(node, ast.Nonlocal) for name in node.names}
         self.locals = [name for name in bound_names(body) if name not in outer]
-        self.is_generator = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes)
+        self.is_generator = contains(body, ast.Yield, ast.YieldFrom)
         # What an inner function or a handler may read is live throughout.
         self.always_live = _mentioned(
             *(n for part in body for n in ast.walk(part) if isinstance(n, (*_DEFERRED, ast.Try)))

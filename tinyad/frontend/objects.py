@@ -1,4 +1,4 @@
-"""Attributes, and the user's own classes: their construction, methods, properties and operators."""
+"""Attributes: of staged values, of modules, and of objects with their methods and properties."""
 
 from __future__ import annotations
 
@@ -6,78 +6,135 @@ import dataclasses
 import enum
 import functools
 import inspect
-import operator
-from collections.abc import Callable
-from types import MemberDescriptorType, ModuleType, SimpleNamespace
+from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any
 
 from tinyad.frontend import registry
-from tinyad.frontend.calls import call
+from tinyad.frontend.calls import call, takes_choices
 from tinyad.frontend.containers import Instance, settled
 from tinyad.frontend.control import distribute, usable
-from tinyad.frontend.exceptions import Raised
 from tinyad.frontend.functions import Closure, Frame, Native, Partial
 from tinyad.frontend.heap import UNBOUND
 from tinyad.frontend.kinds import Choice
+from tinyad.frontend.lists import RunTimeList
 from tinyad.frontend.stage import current, fail, refuse
 from tinyad.frontend.values import Array, Scalar, Staged
-
-_MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
-
-
-class InertContext:
-    """A context manager that changes nothing which compiled code can see."""
 
 
 @dataclasses.dataclass
 class Super:
-    instance: Instance
     after: type
+    instance: Any  # or a class, in a class method
 
     @staticmethod
     def inside(frame: Frame) -> Super:
-        cls, first = frame.find("__class__"), frame.find(frame.source.node.args.args[0].arg)
-        assert cls and first
-        return Super(first.value, cls.value)
+        parameters = frame.source.node.args.posonlyargs + frame.source.node.args.args
+        cls, first = frame.find("__class__"), parameters and frame.find(parameters[0].arg)
+        if not cls or not first:
+            fail(RuntimeError, "super(): no arguments")
+        return Super(cls.value, first.value)
+
+
+def class_of(owner: Any) -> type:
+    return owner.cls_ if isinstance(owner, Instance) else owner if isinstance(owner, type) else type(owner)
+
+
+def holds_references(container: Any) -> bool:
+    """Whether its items are the objects that it was given, so that storing one back changes nothing."""
+    return isinstance(container, list | dict | RunTimeList)
+
+
+def is_property(owner: Any, name: str) -> bool:
+    return isinstance(owner, Instance) and isinstance(inspect.getattr_static(owner.cls_, name, None), property)
 
 
 def get_attribute(owner: Any, name: str) -> Any:
     inputs = current().inputs
     if isinstance(usable(owner), Choice):
-        methods = name in registry.METHODS or any(name in vars(cls) for cls in (list, dict, str))
-        if methods:
-            return Native(
-                lambda *args, **kwargs: distribute(owner, lambda one: call(get_attribute(one, name), *args, **kwargs))
-            )
-        return distribute(owner, lambda one: get_attribute(one, name))
+        return _choice_attribute(owner, name)
     for hook in registry.OBJECT_ATTRIBUTES:
         if (found := hook(owner, name)) is not NotImplemented:
             return found
+    if name == "__class__":
+        return call(type, owner)
     if isinstance(owner, Staged):
         return _staged_attribute(owner, name)
     if isinstance(owner, Instance):
         return _instance_attribute(owner, name)
     if isinstance(owner, Super):
-        order = owner.instance.cls_.__mro__
-        return _class_attribute(owner.instance, order[order.index(owner.after) + 1 :], name)
-    if isinstance(owner, tuple) and name not in getattr(owner, "_fields", ()) and _is_users(type(owner), name):
-        return _class_attribute(owner, type(owner).__mro__, name)
+        order = class_of(owner.instance).__mro__
+        return class_attribute(owner.instance, order[order.index(owner.after) + 1 :], name)
+    if isinstance(owner, tuple) and is_users_method(type(owner), name):
+        return class_attribute(owner, type(owner).__mro__, name)
     if isinstance(owner, Closure) and owner.origin:
         return inputs.attribute(owner.origin, name)
-    if isinstance(owner, ModuleType | type | enum.Enum) and not _is_library(owner):
-        return inputs.attribute(inputs.origin_of(owner), name)
+    if _may_change(owner):
+        return inputs.attribute(inputs.origin_of(owner), name) if has_attribute(owner, name) else _lacks(owner, name)
+    if owner is None:
+        return _lacks(owner, name)
     if not hasattr(owner, name):
-        raise AttributeError(f"'{type(owner).__name__}' object has no attribute '{name}'")
+        raise AttributeError(f"the attribute {name} of this {call(type, owner).__name__} is not supported")
     return getattr(owner, name)
 
 
-def _is_library(owner: Any) -> bool:
+def has_attribute(owner: Any, name: str) -> Any:
+    inputs = current().inputs
+    if isinstance(owner, Instance):
+        if inputs.defining_class(owner.cls_.__mro__, name) and not _is_slot(owner.cls_, name):
+            return True
+        if hasattr(owner.cls_, "__getattr__"):
+            refuse(f"{owner.cls_.__name__} has its own __getattr__, so its attributes cannot be tested")
+        own = _own_field(owner, name)
+        return distribute(own, lambda option: option is not UNBOUND) if isinstance(own, Choice) else own is not UNBOUND
+    if isinstance(owner, Closure) and owner.origin:
+        return inputs.has_attribute(owner.origin, name)
+    if _may_change(owner):
+        return inputs.has_attribute(inputs.origin_of(owner), name)
+    return hasattr(owner if isinstance(owner, type | ModuleType) else call(type, owner), name)
+
+
+def _lacks(owner: Any, name: str) -> Any:
+    described = (
+        f"module '{owner.__name__}'" if isinstance(owner, ModuleType) else f"'{class_of(owner).__name__}' object"
+    )
+    fail(AttributeError, f"{described} has no attribute '{name}'")
+
+
+def _may_change(owner: Any) -> bool:
+    if not isinstance(owner, ModuleType | type | enum.Enum):
+        return False
     package = owner.__name__.partition(".")[0] if isinstance(owner, ModuleType) else registry.package_of(owner)
-    return package in registry.LIBRARY_PACKAGES
+    return package not in registry.LIBRARY_PACKAGES
 
 
-def _is_users(cls: type, name: str) -> bool:
-    return hasattr(cls, name) and not name.startswith("_") and not hasattr(tuple, name)
+def _is_slot(cls: type, name: str) -> bool:
+    return isinstance(inspect.getattr_static(cls, name, None), MemberDescriptorType)
+
+
+def is_users_method(cls: type, name: str) -> bool:
+    """Whether a tuple's class gets the attribute from the user, and not from `tuple` or `namedtuple`."""
+    if name in getattr(cls, "_fields", ()) or name.startswith("_field") or not hasattr(cls, name):
+        return False
+    found = inspect.getattr_static(cls, name)
+    if isinstance(found, FunctionType):
+        return not registry.is_standard_library(found)
+    return not hasattr(tuple, name) and not hasattr(cls, "n_fields")
+
+
+def _choice_attribute(choice: Choice, name: str) -> Any:
+    """A method is looked up when it is called, since a bound method could not leave the branch that found it."""
+
+    def is_method(option: Any) -> bool:
+        if isinstance(option, Array | Scalar):
+            return name in registry.METHODS
+        return isinstance(option, RunTimeList) or inspect.isroutine(getattr(class_of(option), name, None))
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return distribute(choice, lambda option: call(get_attribute(option, name), *args, **kwargs))
+
+    if any(map(is_method, choice.options)):
+        return Native(takes_choices(method), name)
+    return distribute(choice, lambda option: get_attribute(option, name))
 
 
 def _staged_attribute(owner: Staged, name: str) -> Any:
@@ -87,122 +144,101 @@ def _staged_attribute(owner: Staged, name: str) -> Any:
         return registry.ATTRIBUTES[name](owner)
     if name in registry.METHODS:
         return Partial(Native(registry.METHODS[name], f"ndarray.{name}"), (owner,))
-    refuse(f"the attribute or method {name} is not supported on this value")
+    cls = call(type, owner)
+    if not hasattr(cls, name):
+        fail(AttributeError, f"'{cls.__name__}' object has no attribute '{name}'")
+    refuse(f"{cls.__name__}.{name} is not supported", "docs/supported.md lists the attributes and methods that are.")
+
+
+def _own_field(instance: Instance, name: str) -> Any:
+    own = instance.fields_.get(name, UNBOUND)
+    return current().inputs.field(instance.source_, name) if own is UNBOUND and instance.source_ else own
 
 
 def _instance_attribute(instance: Instance, name: str) -> Any:
-    if name == "__class__":
-        return instance.cls_
-    if not isinstance(inspect.getattr_static(instance.cls_, name, None), property):
-        own = instance.fields_.get(name, UNBOUND)
-        if own is UNBOUND and instance.source_:
-            own = current().inputs.field(instance.source_, name)
-        if own is not UNBOUND:
-            return own
-    return _class_attribute(instance, instance.cls_.__mro__, name)
+    def own_or_inherited(own: Any) -> Any:
+        return class_attribute(instance, instance.cls_.__mro__, name) if own is UNBOUND else own
+
+    own = UNBOUND if is_property(instance, name) else _own_field(instance, name)
+    if isinstance(own, Choice) and any(option is UNBOUND for option in own.options):
+        return distribute(own, own_or_inherited)
+    return own_or_inherited(own)
 
 
-def _class_attribute(instance: Any, classes: tuple[type, ...], name: str) -> Any:
-    inputs = current().inputs
-    cls = instance.cls_ if isinstance(instance, Instance) else type(instance)
+def class_attribute(instance: Any, classes: tuple[type, ...], name: str) -> Any:
+    """The attribute as the first of `classes` that has it defines it, bound to the instance."""
+    inputs, cls = current().inputs, class_of(instance)
     definer = inputs.defining_class(classes, name)
     if definer is None or isinstance(raw := vars(definer)[name], MemberDescriptorType):
         if name != "__getattr__" and hasattr(cls, "__getattr__"):
-            return call(_class_attribute(instance, cls.__mro__, "__getattr__"), name)
-        fail(AttributeError, f"'{cls.__name__}' object has no attribute '{name}'")
+            return call(class_attribute(instance, cls.__mro__, "__getattr__"), name)
+        return _lacks(instance, name)
     if definer is object and name == "__init__":
-        return Native(lambda: None)
+        return Native(lambda: None, "object.__init__")
     origin = inputs.class_entry(definer, name)
-    if isinstance(raw, property | functools.cached_property):
-        return call(inputs.attribute(origin, "fget" if isinstance(raw, property) else "func"), instance)
+    if _is_written_by_dataclass(raw):
+        from tinyad.frontend.classes import generated_method
+
+        inputs.guards.require(origin, "{0} is {1}", raw)
+        return Native(takes_choices(functools.partial(generated_method, definer, name, instance)), name)
+    if isinstance(raw, property):
+        return call(inputs.attribute(origin, "fget"), instance)
+    if isinstance(raw, functools.cached_property):
+        value = settled(call(inputs.attribute(origin, "func"), instance))
+        if instance.origin is None:
+            set_field(instance, name, value)
+        return value
     if isinstance(raw, staticmethod | classmethod):
         function = inputs.attribute(origin, "__func__")
         return function if isinstance(raw, staticmethod) else Partial(function, (cls,))
+    _refuse_descriptor(cls, name, raw)
     value = inputs.value(origin)
     return Partial(value, (instance,)) if hasattr(raw, "__get__") else value
 
 
+def _is_written_by_dataclass(raw: Any) -> bool:
+    code = getattr(inspect.unwrap(raw), "__code__", None) if isinstance(raw, FunctionType) else None
+    return code is not None and code.co_qualname.startswith("__create_fn__")
+
+
+def _refuse_descriptor(cls: type, name: str, raw: Any) -> None:
+    if hasattr(raw, "__get__") and not callable(raw) and not isinstance(raw, MemberDescriptorType):
+        refuse(f"{cls.__name__}.{name} is a descriptor, which is not supported", "Use a property.")
+
+
 def set_attribute(owner: Any, name: str, value: Any) -> None:
+    if isinstance(owner, Choice):
+        distribute(owner, lambda option: set_attribute(option, name, value))
+        return
     if not isinstance(owner, Instance):
         refuse(f"the attribute {name} cannot be assigned here", "Keep the value in a variable, and return it.")
-    inputs = current().inputs
-    definer = inputs.defining_class(owner.cls_.__mro__, name)
-    if definer and isinstance(vars(definer)[name], property):
-        call(inputs.attribute(inputs.class_entry(definer, name), "fset"), owner, value)
-        return
     if getattr(getattr(owner.cls_, "__dataclass_params__", None), "frozen", False):
         fail(dataclasses.FrozenInstanceError, f"cannot assign to field '{name}'")
-    if owner.cls_.__setattr__ not in (object.__setattr__, SimpleNamespace.__setattr__):
-        refuse(f"{owner.cls_.__name__} has its own __setattr__, which is not supported")
+    if inspect.getattr_static(owner.cls_, "__setattr__") in (object.__setattr__, SimpleNamespace.__setattr__):
+        store_attribute(owner, name, value)
+    else:
+        call(class_attribute(owner, owner.cls_.__mro__, "__setattr__"), name, value)
+
+
+def store_attribute(owner: Instance, name: str, value: Any) -> None:
+    """What `object.__setattr__` does."""
+    inputs = current().inputs
+    definer = inputs.defining_class(owner.cls_.__mro__, name)
+    raw = definer and vars(definer)[name]
+    if definer and isinstance(raw, property):
+        if raw.fset is None:
+            fail(AttributeError, f"property '{name}' of '{owner.cls_.__name__}' object has no setter")
+        call(inputs.attribute(inputs.class_entry(definer, name), "fset"), owner, value)
+        return
+    if hasattr(raw, "__set__"):
+        _refuse_descriptor(owner.cls_, name, raw)
+    set_field(owner, name, value)
+
+
+def set_field(owner: Instance, name: str, value: Any) -> None:
     if name not in owner.fields_:
         # Every earlier state gains the field too, so that states from different paths have one structure.
-        old = inputs.field(owner.source_, name) if owner.source_ else UNBOUND
+        old = current().inputs.field(owner.source_, name) if owner.source_ else UNBOUND
         for state in (owner.fields_, *(r.saved[id(owner)][1] for r in current().regions if id(owner) in r.saved)):
             state.setdefault(name, old)
     owner.assign(owner.fields_ | {name: settled(value)})
-
-
-def special_method(function: Any, args: tuple[Any, ...]) -> Callable[[], Any] | None:
-    """The call that an operator or builtin makes on an object of the user's class, if there is one."""
-    if registry.package_of(function) != "_operator" and function not in (len, abs, bool, float, int):
-        return None
-    name = function.__name__.rstrip("_")
-    attempts = [(name, args)]
-    if len(args) == 2:
-        plain = name[1:] if name.startswith("i") and hasattr(operator, f"__{name[1:]}__") else name
-        attempts += [(plain, args), (_MIRRORED.get(plain, f"r{plain}"), args[::-1])]
-    for method, (first, *others) in attempts:
-        if isinstance(first, Instance) and getattr(first.cls_, f"__{method}__", None) not in (
-            None,
-            getattr(object, f"__{method}__", None),
-        ):
-            return functools.partial(call, _class_attribute(first, first.cls_.__mro__, f"__{method}__"), *others)
-    return None
-
-
-def construct(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """An object of one of the user's classes, or NotImplemented for any other class."""
-    if issubclass(cls, BaseException):
-        return Raised(cls, *args)
-    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-        made = cls(*map(settled, args), **{key: settled(value) for key, value in kwargs.items()})
-        given = len(args)
-        inputs, fields = current().inputs, cls._fields
-        items = [item if k < given or fields[k] in kwargs else inputs.constant(item) for k, item in enumerate(made)]
-        return tuple.__new__(cls, items)
-    if cls is SimpleNamespace:
-        return Instance(cls, {key: settled(value) for key, value in kwargs.items()})
-    if not is_plain_class(cls):
-        return NotImplemented
-    instance = Instance(cls, {})
-    initialiser = _class_attribute(instance, cls.__mro__, "__init__")
-    if dataclasses.is_dataclass(cls) and isinstance(initialiser, Partial) and not initialiser.function.source:
-        _initialise_dataclass(instance, args, kwargs)
-    else:
-        call(initialiser, *args, **kwargs)
-    return instance
-
-
-def is_plain_class(cls: type) -> bool:
-    """Whether instances are just their attributes, with no state or attribute lookup of another kind."""
-    if cls is SimpleNamespace:
-        return True
-    ordinary = cls.__new__ is object.__new__ and cls.__getattribute__ is object.__getattribute__
-    return ordinary and all(registry.package_of(base) not in registry.LIBRARY_PACKAGES for base in cls.__mro__[:-1])
-
-
-def _initialise_dataclass(instance: Instance, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    cls, inputs = instance.cls_, current().inputs
-    try:
-        given = inspect.signature(cls).bind(*args, **kwargs).arguments
-    except TypeError as error:
-        fail(TypeError, f"{cls.__name__}() {error}")
-    for field in dataclasses.fields(cls):
-        if field.name in given:
-            instance.fields_[field.name] = settled(given.pop(field.name))
-        elif field.default is not dataclasses.MISSING:
-            instance.fields_[field.name] = inputs.constant(field.default)
-        elif field.default_factory is not dataclasses.MISSING:
-            instance.fields_[field.name] = settled(call(inputs.constant(field.default_factory)))
-    if hasattr(cls, "__post_init__"):
-        call(get_attribute(instance, "__post_init__"), *given.values())

@@ -11,11 +11,13 @@ import numpy as np
 from tinyad.frontend.array_inputs import is_on_gpu
 from tinyad.frontend.containers import NODES, split
 from tinyad.frontend.control import run_guarded, usable
+from tinyad.frontend.functions import Closure, Transformed
 from tinyad.frontend.guards import Matcher, Origin
 from tinyad.frontend.inputs import Inputs
 from tinyad.frontend.kinds import Choice, Ephemeral
-from tinyad.frontend.lists import ListOfArrays
-from tinyad.frontend.stage import Decisions, Diverged, Restart, Stage, refuse
+from tinyad.frontend.packing import Packed, pack
+from tinyad.frontend.stage import Decisions, Diverged, History, Restart, Stage, current, refuse
+from tinyad.frontend.text import Text
 from tinyad.frontend.values import Array, Scalar, Staged
 from tinyad.ir.core import Function, Value
 
@@ -32,13 +34,13 @@ class Program:
     match: Matcher
     export: Exporter  # from the IR function's results to the caller's
     is_traced: bool  # its guards do not cover all that it read, so it serves this call only
+    has_stand_ins: bool  # some arrays are passed as native copies
 
 
-def stage_call(
-    entry: Entry, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], decisions: Decisions
-) -> Program:
+def stage_call(entry: Entry, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], history: History) -> Program:
+    decisions = Decisions()
     for _ in range(MAX_RESTARTS):
-        stage = Stage(decisions)
+        stage = Stage(decisions, history)
         stage.inputs = Inputs(stage)
         try:
             with stage.active():
@@ -57,15 +59,19 @@ def _stage_once(stage: Stage, entry: Entry, function: Any, args: tuple[Any, ...]
     except Diverged:
         stage.body.results.clear()
         export = list
+    inputs.guard_changed_objects()
     stage.body.set_ops([*inputs.prelude.ops, *stage.body.ops])
     name = getattr(function, "__name__", type(function).__name__)
-    return Program(Function(str(name), stage.body), inputs.guards.compile(inputs.expressions), export, stage.traced)
+    match = inputs.guards.compile(inputs.expressions)
+    return Program(Function(str(name), stage.body), match, export, stage.traced, inputs.arrays.has_stand_ins)
 
 
 def exporter(value: Any, results: list[Value]) -> Exporter:
     """Adds the value's leaves to `results`."""
-    position = len(results)
-    if isinstance(usable(value), Scalar):
+    position, value = len(results), pack(value)
+    if not isinstance(value, Packed):
+        usable(value)
+    if isinstance(value, Scalar):
         results.append(value.value)
         convert = {"f": float, "i": int, "b": bool}[value.dtype.kind] if value.weak else value.dtype.type
         if value.weak:
@@ -79,8 +85,6 @@ def exporter(value: Any, results: list[Value]) -> Exporter:
         results.append(value.tag)
         options = [exporter(option, results) for option in value.options]
         return lambda values: options[int(values[position])](values)
-    if isinstance(value, ListOfArrays):
-        refuse("a list of arrays that grew in a loop cannot be returned", "Return it stacked into one array.")
     if parts := split(value):
         structure, children = parts[0], [exporter(child, results) for child in parts[1]]
         build = NODES[structure.type].export
@@ -88,6 +92,18 @@ def exporter(value: Any, results: list[Value]) -> Exporter:
             first, second = children
             return lambda values: (first(values), second(values))
         return lambda values: build(structure, [child(values) for child in children])
-    if isinstance(value, Staged | Ephemeral):
-        refuse("a compiled function cannot return a function, an iterator or a formatted string")
+    if isinstance(value, Closure) and value.origin:
+        return _export_function(value)
+    if isinstance(value, Text):
+        template, details = value.template, [exporter(detail, results) for detail in value.details]
+        return lambda values: template.format(*(detail(values) for detail in details))
+    if isinstance(value, Staged | Ephemeral | Transformed):
+        refuse("a compiled function cannot return a function, a range or an iterator", "Return numbers and arrays.")
     return lambda values: value.copy() if isinstance(value, np.ndarray) else value
+
+
+def _export_function(closure: Closure) -> Exporter:
+    """One of the caller's own, as in the field of a model that is returned."""
+    function = closure.original
+    current().inputs.guards.require(closure.origin, "{0} is {1}", function)
+    return lambda values: function

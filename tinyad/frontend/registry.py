@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, TypeVar
 
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
@@ -33,6 +36,7 @@ LIBRARY_PACKAGES = {
     "cupyx",
 }
 """Their contents are taken never to change, and their Python source is never inlined."""
+_STANDARD_HOME = os.path.dirname(os.__file__)
 
 
 def _registers(table: dict[Any, Any], keys: tuple[Any, ...]) -> Callable[[Implementation], Implementation]:
@@ -62,8 +66,16 @@ def lookup(function: Any) -> Callable[..., Any] | None:
 
 
 def package_of(thing: Any) -> str:
+    if isinstance(thing, FunctionType) and thing.__module__ is None:  # made by `exec`
+        return "__main__"
     module = getattr(thing, "__module__", None) or type(getattr(thing, "__self__", thing)).__module__
     return str(module).partition(".")[0]
+
+
+def is_standard_library(function: FunctionType) -> bool:
+    """Such code is not inlined, since it would be refused for reasons that mean nothing to the user."""
+    package = str(function.__globals__.get("__name__")).partition(".")[0]
+    return package in sys.stdlib_module_names and function.__code__.co_filename.startswith((_STANDARD_HOME, "<frozen"))
 
 
 def display_name(function: Any) -> str:

@@ -64,9 +64,20 @@ def find_source(function: FunctionType) -> Source | None:
 def _parse(lines: tuple[str, ...]) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse("".join(lines))
+            module = ast.parse("".join(lines))
     except (SyntaxError, ValueError):
         return None
+    _mangle_private_attributes(module)
+    return module
+
+
+def _mangle_private_attributes(module: ast.Module) -> None:
+    """Inside `class C`, `self.__x` means `self._C__x`."""
+    classes = [node for node in ast.walk(module) if isinstance(node, ast.ClassDef) and node.name.strip("_")]
+    for cls in reversed(classes):  # the innermost decides
+        for node in ast.walk(cls):
+            if isinstance(node, ast.Attribute) and node.attr.startswith("__") and not node.attr.endswith("__"):
+                node.attr = f"_{cls.name.lstrip('_')}{node.attr}"
 
 
 @functools.lru_cache(maxsize=64)

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from tinyad.ir.builder import Builder
-from tinyad.ir.core import FALSE, Block
+from tinyad.ir.core import FALSE, Block, Op
 from tinyad.ir.errors import UnsupportedError
-from tinyad.ir.location import UNKNOWN
+from tinyad.ir.location import UNKNOWN, Location
 
 if TYPE_CHECKING:
-    from tinyad.frontend.heap import Region
+    from tinyad.frontend.heap import Mutable, Region
     from tinyad.frontend.inputs import Inputs
 
 
@@ -27,28 +27,39 @@ class Diverged(BaseException):
 
 
 @dataclass
+class History:
+    """What earlier calls showed about the numbers that a function captures, by path."""
+
+    first_seen: dict[Hashable, str] = field(default_factory=dict)
+    varying: set[Hashable] = field(default_factory=set)
+
+
+@dataclass
 class Decisions:
-    """What earlier attempts found out about a function."""
+    """What earlier attempts found out about one call. Loops and lists are known by their site, a location."""
 
     static_inputs: set[Hashable] = field(default_factory=set)  # by path; integers and extents are dynamic otherwise
-    varying_inputs: set[Hashable] = field(default_factory=set)  # captured numbers that have been seen to change
-    captured_numbers: dict[Hashable, str] = field(default_factory=dict)
-    unrolled_loops: set[Hashable] = field(default_factory=set)  # by location
-    run_time_lists: dict[Hashable, Any] = field(default_factory=dict)  # the kind of item, by place of creation
+    run_time_lists: dict[Hashable, Any] = field(default_factory=dict)  # with the kind of their items
+    # These two hold what to report if unrolling proves impossible.
+    unrolled_loops: dict[Hashable, UnsupportedError | None] = field(default_factory=dict)
+    static_lists: dict[Hashable, UnsupportedError] = field(default_factory=dict)
 
 
 class Stage:
     inputs: Inputs
 
-    def __init__(self, decisions: Decisions) -> None:
-        self.decisions = decisions
+    def __init__(self, decisions: Decisions, history: History | None = None) -> None:
+        self.decisions, self.history = decisions, history or History()
         self.body = Block()
         self.builder = Builder(self.body)
         self.regions: list[Region] = []
+        self.loop_sites: dict[Op, Hashable] = {}
         self.clock = 0  # counts regions opened, to date mutable objects
+        self.copies = 1  # how often unrolling repeats the present point
         self.writes = 0  # counts stores to arrays, which end the life of lazy expressions
-        self.spoiled = 0  # counts containers that were made unreadable
-        self.calls: list[object] = []  # the definitions being inlined
+        self.spoiled: list[Mutable] = []  # containers that were made unreadable
+        self.changed_inputs: dict[int, tuple[Mutable, Location]] = {}  # the caller's containers, or copies of them
+        self.calls: list[tuple[object, int]] = []  # the definitions being inlined, each with the clock on entry
         self.recursive_calls = 0
         self.catching: tuple[type[BaseException], ...] = ()  # by the `try` statements around the current point
         self.silent = False  # this code repeats a run that has already printed
@@ -92,8 +103,12 @@ def builder() -> Builder:
     return current().builder
 
 
+def refusal(cause: str, advice: str = "") -> UnsupportedError:
+    return UnsupportedError(cause, advice, builder().location if is_staging() else UNKNOWN)
+
+
 def refuse(cause: str, advice: str = "") -> NoReturn:
-    raise UnsupportedError(cause, advice, builder().location if is_staging() else UNKNOWN)
+    raise refusal(cause, advice)
 
 
 def as_template(text: str) -> str:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tinyad.frontend.containers import List, leaves
-from tinyad.frontend.kinds import Ephemeral
+from tinyad.frontend.containers import Instance, leaves, split
+from tinyad.frontend.kinds import Choice, Ephemeral
 from tinyad.frontend.stage import as_template, current
-from tinyad.frontend.values import Staged
+from tinyad.frontend.values import Array, Scalar, Staged
 
 
 class Text(Ephemeral):
@@ -35,11 +35,21 @@ def formatted(value: Any, specification: str = "", conversion: str | None = None
     field = "{" + (f"!{conversion}" if conversion else "") + (f":{specification}" if specification else "") + "}"
     if isinstance(value, Text):
         return value
+    if isinstance(value, Choice) or (isinstance(value, Staged) and not isinstance(value, Scalar | Array)):
+        return "..."
     if isinstance(value, Staged):
         return Text(field, [value])
-    if isinstance(value, tuple | List) and any(isinstance(leaf, Staged) for leaf in leaves(value)):
-        parts = [part for item in value for part in (formatted(item), ", ")][:-1]
-        return joined(
-            ["[", *parts, "]"] if isinstance(value, List) else ["(", *parts, ",)" if len(value) == 1 else ")"]
-        )
-    return field.format(value)
+    parts = split(value)
+    if parts is None or (not isinstance(value, Instance) and not any(isinstance(x, Staged) for x in leaves(value))):
+        return field.format(value)
+    structure, children = parts
+    if isinstance(value, dict):
+        opening, labels, closing = "{", [f"{key!r}: " for key in value], "}"
+    elif names := (structure.keys if isinstance(value, Instance) else getattr(value, "_fields", None)):
+        opening, labels, closing = f"{structure.python_type.__name__}(", [f"{name}=" for name in names], ")"
+    else:
+        opening, closing = "[]" if isinstance(value, list) else ("(", ",)" if len(children) == 1 else ")")
+        labels = [""] * len(children)
+    shown = [repr(child) if isinstance(child, str) else formatted(child) for child in children]
+    items = [part for label, text in zip(labels, shown, strict=True) for part in (", ", label, text)]
+    return joined([opening, *items[1:], closing])

@@ -23,7 +23,10 @@ from tinyad.ir.location import Location
 from tinyad.ir.ops import memref
 from tinyad.ir.types import i64
 
-NEEDS_SOURCE = "tinyad could not find this function's source. Put it in a file or a notebook cell."
+NEEDS_SOURCE = (
+    "tinyad could not find this function's source. Put it in a file or a notebook cell, "
+    "or import it again if its file has been edited."
+)
 
 
 def _call(function: Any, *args: Any, **kwargs: Any) -> Any:

@@ -20,7 +20,8 @@ from tinyad.frontend.values import Staged, ir_value, is_integer, scalar
 from tinyad.ir.core import FALSE, Value
 from tinyad.ir.ops import math as ops
 from tinyad.lib import ufuncs
-from tinyad.lib.builtins import float_, fold, int_
+from tinyad.lib.aggregates import fold
+from tinyad.lib.builtins import float_, int_
 from tinyad.lib.ufuncs import KERNELS, both, either, like, op
 
 _LIKE_NUMPY = "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh fabs copysign fmod degrees radians"
@@ -80,14 +81,14 @@ def hypot(*coordinates: Any) -> Any:
 
 
 def _rounding(ufunc: np.ufunc) -> Callable[[Any], Any]:
-    return lambda x: int_(x if is_integer(x) else call(ufunc, x))
+    return lambda x: int_(x if is_integer(x) else call(ufunc, float_(x)))
 
 
 implements(math.floor)(_rounding(np.floor))
 implements(math.ceil)(_rounding(np.ceil))
 implements(math.trunc)(_rounding(np.trunc))
-implements(math.prod)(lambda iterable, *, start=1: fold(operator.mul, iterable, start))
-implements(math.gcd)(lambda a, b: int_(call(np.gcd, a, b)))
+implements(math.prod)(lambda iterable, *, start=1: fold(functools.partial(call, operator.mul), iterable, start))
+implements(math.gcd)(lambda *integers: fold(lambda a, b: int_(call(np.gcd, a, b)), integers, 0))
 
 
 @implements(math.dist)
@@ -116,7 +117,7 @@ def isclose(a: float, b: float, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) 
 
 
 @compiled
-def _factorial(n: int) -> int:
+def _factorial(n: Any) -> int:
     if n < 0:
         raise ValueError("factorial() not defined for negative values")
     product = 1

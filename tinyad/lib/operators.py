@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,8 @@ from tinyad.frontend import dtypes
 from tinyad.frontend.calls import compiled
 from tinyad.frontend.containers import Instance
 from tinyad.frontend.exceptions import catches
+from tinyad.frontend.functions import Closure
+from tinyad.frontend.heap import Mutable
 from tinyad.frontend.registry import implements
 from tinyad.frontend.stage import builder, current, refuse
 from tinyad.frontend.values import NEEDS_SOURCE, Array, Scalar, Staged, integer, ir_value, number_type, scalar
@@ -41,16 +44,21 @@ def _is_numeric(value: Any) -> bool:
     return isinstance(value, Array | np.ndarray | np.generic | Scalar)
 
 
+def _is_no_number(value: Any) -> bool:
+    return value is None or (isinstance(value, str | enum.Enum | dict) and not is_number(value))
+
+
 def _operate(function: Callable[..., Any], ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
     types = [number_type(operand) for operand in operands]
     if all(types) and not any(isinstance(operand, Staged) for operand in operands):
-        if (folded := _fold(function, operands)) is not None:
+        folded = _fold(function, operands)
+        if folded is not None:
             return folded
     if all(type and type.weak for type in types):
         return _on_python_numbers(ufunc, operands)
     repeats = ufunc is np.multiply and any(map(sequences.is_sequence, operands)) and any(types)
-    if any(map(_is_numeric, operands)) and not repeats:
-        if ufunc in (np.equal, np.not_equal) and any(x is None or isinstance(x, str) for x in operands) and any(types):
+    if any(map(_is_numeric, operands)) and not repeats and not any(isinstance(x, Instance) for x in operands):
+        if ufunc in (np.equal, np.not_equal) and any(map(_is_no_number, operands)) and any(types):
             return ufunc is np.not_equal
         if not isinstance(operands[0], str):
             return ufuncs.apply(ufunc, *operands)
@@ -148,8 +156,7 @@ def _register(name: str, ufunc: np.ufunc) -> None:
             return deliver(ufuncs.apply(ufunc, target, other), target)
         if isinstance(target, np.ndarray):
             refuse("a run-time value cannot be written into a NumPy array", NEEDS_SOURCE)
-        if name == "add" and sequences.is_list(target):
-            sequences.extend(target, other)
+        if sequences.operate_in_place(function, target, other) is target:
             return target
         return _operate(function, ufunc, (target, other))
 
@@ -166,9 +173,19 @@ def is_(first: Any, second: Any) -> Any:
         return first == second if first.weak and first.dtype == dtypes.BOOL else False
     if isinstance(first, Array) and isinstance(second, Array) and first is not second:
         return _same_array(first, second)
-    if isinstance(first, Instance) and isinstance(second, Instance) and first.source_ and second.source_:
-        return current().inputs.same_object(first.source_, second.source_)
+    if isinstance(first, Mutable) and type(first) is type(second) and first is not second:
+        return _same_container(first, second)
+    if isinstance(first, Closure) and isinstance(second, Closure) and first.origin and second.origin:
+        return current().inputs.same_object(first.origin, second.origin)
     return first is second
+
+
+def _same_container(first: Mutable, second: Mutable) -> bool:
+    for one, other in ((first, second), (second, first)):
+        if one.held_by is not None or any(twin is other for twin in one.twins or ()):
+            one.refuse_aliasing("`is` cannot tell whether this is the same object under another name")
+    current().inputs.guard_distinct(first, second)
+    return False
 
 
 def _same_array(first: Array, second: Array) -> bool:

@@ -1,31 +1,32 @@
-"""Tuples, lists, dicts and strings: their subscripts, operators and methods."""
+"""Tuples, lists, dicts and strings: their subscripts and operators."""
 
 from __future__ import annotations
 
-import functools
-import itertools
 import operator
-import re
-import string
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
-from tinyad.frontend import iteration, kinds, lists, registry
-from tinyad.frontend.calls import call, takes_choices, truth
-from tinyad.frontend.containers import Dict, Instance, List, leaves, settled
-from tinyad.frontend.control import branch
-from tinyad.frontend.functions import Native, Partial
-from tinyad.frontend.heap import Cell, control_regions_since
-from tinyad.frontend.iteration import Indexed
-from tinyad.frontend.lists import RunTimeList, make_list
+from tinyad.frontend import iteration, kinds
+from tinyad.frontend.calls import call, compiled, truth
+from tinyad.frontend.containers import Instance, List, settled, split
+from tinyad.frontend.control import branch, distribute
+from tinyad.frontend.functions import Closure
+from tinyad.frontend.heap import Cell
+from tinyad.frontend.iteration import Indexed, OneShot
+from tinyad.frontend.kinds import Choice
+from tinyad.frontend.lists import RunTimeList, can_be_run_time, kind_of_items, make_list, require_run_time, tabulate
 from tinyad.frontend.objects import get_attribute
 from tinyad.frontend.registry import implements
 from tinyad.frontend.specialise import static, try_to_make_static
-from tinyad.frontend.stage import builder, fail, refuse
-from tinyad.frontend.text import Text, formatted, joined
+from tinyad.frontend.stage import builder, fail
+from tinyad.frontend.text import Text, joined
 from tinyad.frontend.values import Array, Scalar, Staged, integer, ir_value, is_integer, number_type, scalar
 from tinyad.ir.core import Value
+from tinyad.lib import dicts, lists
+from tinyad.lib.strings import percent_format
 
+_ORDERINGS = (operator.lt, operator.le, operator.gt, operator.ge)
 _OUT_OF_RANGE = "index {} is out of range for a sequence of length {}"
 
 
@@ -38,7 +39,11 @@ def is_sequence(value: Any) -> bool:
 
 
 def is_static(value: Any) -> bool:
-    return not isinstance(value, Staged) and not any(isinstance(leaf, Staged | Text) for leaf in leaves(value))
+    """Whether plain Python can work on it."""
+    if isinstance(value, Staged | Text | Instance | OneShot | Closure):
+        return False
+    parts = split(value)
+    return parts is None or all(map(is_static, parts[1]))
 
 
 def _position(key: Any, length: Any) -> Value:
@@ -48,6 +53,10 @@ def _position(key: Any, length: Any) -> Value:
     if given is None or given.dtype.kind == "f":
         fail(TypeError, "indices of a sequence must be integers or slices")
     return checked_index(ir_value(key), length, _OUT_OF_RANGE)
+
+
+def _static_text(value: Any) -> Any:
+    return static(value, "this string") if isinstance(value, Text) else value
 
 
 def _static_key(key: Any) -> Any:
@@ -67,11 +76,21 @@ def getitem(container: Any, key: Any) -> Any:
         first, count, step = slice_parts(key, items.length())
         part = Indexed(0, count, lambda k: items.nth(first + k * step))
         return iteration.to_list(part) if is_list(container) else part
+    if isinstance(container, tuple | list) and isinstance(key, slice) and _is_window(container, key):
+        return getitem(tabulate(len(container), lambda k: _pick(container, k)), key)
     if isinstance(container, tuple | list) and isinstance(key, Scalar):
         return _pick(container, key)
-    if isinstance(container, tuple | list | dict | str | range):
-        return container[_static_key(key)]
-    fail(TypeError, f"'{type(container).__name__}' object is not subscriptable")
+    if isinstance(container, dict):
+        return dicts.getitem(container, key)
+    if isinstance(container, tuple | list | str | range | type | Text):
+        return _static_text(container)[_static_key(key)]
+    fail(TypeError, f"'{call(type, container).__name__}' object is not subscriptable")
+
+
+def _is_window(items: Sequence[Any], key: slice) -> bool:
+    """Whether it is a slice of a list of like numbers, with bounds that are known only at run time."""
+    types = {number_type(item) for item in items}
+    return isinstance(items, list) and not is_static(key) and len(types) == 1 and None not in types
 
 
 def _pick(items: Sequence[Any], key: Scalar) -> Any:
@@ -100,44 +119,72 @@ def _pick(items: Sequence[Any], key: Scalar) -> Any:
 
 
 def _are_ragged(items: Sequence[Any]) -> bool:
-    return not all(isinstance(item, Array) for item in items) or isinstance(lists.kind_of_items(items), kinds.OneOf)
+    return not all(isinstance(item, Array) for item in items) or isinstance(kind_of_items(items), kinds.OneOf)
 
 
 def setitem(container: Any, key: Any, value: Any) -> None:
     if isinstance(container, Instance):
         call(get_attribute(container, "__setitem__"), key, value)
+    elif isinstance(container, dict):
+        dicts.setitem(container, key, value)
+    elif isinstance(key, Choice):
+        distribute(key, lambda option: setitem(container, option, value))
+    elif is_list(container) and isinstance(key, slice):
+        items = iteration.static_items(value)
+        _with_known_length(container)[_static_key(key)] = items
     elif isinstance(container, RunTimeList):
-        if isinstance(key, slice):
-            refuse("a slice of a list of run-time length cannot be assigned")
         container.set_item(_position(key, container.size()), value)
-    elif isinstance(container, List | Dict):
-        if isinstance(container, List) and isinstance(key, Scalar) and all(map(number_type, [*container, value])):
-            if container.origin is None:
-                lists.require_run_time(container, [value])
+    elif isinstance(container, List):
+        if isinstance(key, Scalar) and can_be_run_time(container) and all(map(number_type, [*container, value])):
+            require_run_time(container, [value])
         key = _static_key(key)
         container.before_write()
-        container[key] = iteration.static_items(value) if isinstance(key, slice) else settled(value)
+        container[key] = settled(value)
     else:
-        fail(TypeError, f"'{type(container).__name__}' object does not support item assignment")
+        fail(TypeError, f"'{call(type, container).__name__}' object does not support item assignment")
+
+
+def _with_known_length(items: Any) -> Any:
+    if isinstance(items, RunTimeList):
+        items.keep_static("a slice of a list of run-time length cannot be changed", "Change its items one by one.")
+    items.before_write()
+    return items
 
 
 @implements(operator.delitem)
 def delitem(container: Any, key: Any) -> None:
-    if not isinstance(container, List | Dict):
-        refuse("`del` needs a list of known length, or a dict")
-    container.before_write()
-    del container[_static_key(key)]
+    if is_list(container) and isinstance(key, slice):
+        del _with_known_length(container)[_static_key(key)]
+    elif is_list(container):
+        lists.pop(container, key)
+    elif isinstance(container, dict):
+        dicts.pop(container, key)
+    else:
+        fail(TypeError, f"'{call(type, container).__name__}' object does not support item deletion")
 
 
-def extend(items: Any, more: Any) -> None:
-    iteration.for_each(iteration.to_list(more) if more is items else more, lambda item: lists.append(items, item))
+@compiled
+def _compare_in_order(relation: Any, first: Any, second: Any) -> Any:
+    for a, b in zip(first, second, strict=False):
+        if not a == b:  # noqa: SIM201  (a class need not define `!=`)
+            return False if relation is operator.eq else relation(a, b)
+    return relation(len(first), len(second))
 
 
 def _equal(first: Any, second: Any) -> Any:
-    if isinstance(first, tuple) != isinstance(second, tuple) or len(first) != len(second):
-        return False
-    matches = [truth(call(operator.eq, a, b)) for a, b in zip(first, second, strict=True)]
-    return functools.reduce(operator.and_, matches, True)
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and _equal(tuple(first.values()), tuple(second[key] for key in first))
+    if isinstance(first, Instance) and isinstance(second, Instance):
+        if first.cls_ is second.cls_ is SimpleNamespace:
+            return _equal(call(vars, first), call(vars, second))
+        return call(operator.is_, first, second)
+    if isinstance(first, Closure) or isinstance(second, Closure):
+        return call(operator.is_, first, second)
+    return _are_comparable(first, second) and _compare_in_order(operator.eq, first, second)
+
+
+def _are_comparable(first: Any, second: Any) -> bool:
+    return (is_list(first) and is_list(second)) or (isinstance(first, tuple) and isinstance(second, tuple))
 
 
 def _repeat(items: Any, count: Any) -> Any:
@@ -145,6 +192,8 @@ def _repeat(items: Any, count: Any) -> Any:
         fail(TypeError, "can't multiply sequence by non-int")
     if isinstance(items, list) and len(items) == 1 and number_type(items[0]):
         return iteration.to_list(Indexed(0, count, lambda _: items[0]))
+    if isinstance(items, RunTimeList):
+        items = iteration.static_items(items)
     return items * static(count, "the number of repeats")
 
 
@@ -156,52 +205,45 @@ def operate(function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
     if function is operator.add and is_list(first) and is_list(second):
         together = make_list([])
         for part in operands:
-            extend(together, part)
+            lists.extend(together, part)
         return together
-    if function is operator.add and all(isinstance(part, str | Text) for part in operands):
-        return joined(operands)
-    if all(map(is_static, operands)) or (function in (operator.add, operator.or_) and type(first) is type(second)):
-        return function(*operands)
-    if function is operator.mod and isinstance(first, str):
-        return _percent_format(first, second if isinstance(second, tuple) else (second,))
-    if function in (operator.eq, operator.ne):
-        same = all(isinstance(part, tuple | list) for part in operands) and _equal(first, second)
-        if same is False and not any(part is None or isinstance(part, str | tuple | list) for part in operands):
-            refuse("these values cannot be compared at run time", "Compare their numbers one by one.")
-        return same if function is operator.eq else same ^ True
     if function is operator.add and isinstance(first, tuple) and isinstance(second, tuple):
         return (*first, *second)
-    raise TypeError(
-        f"unsupported operand types for {function.__name__}: {', '.join(type(x).__name__ for x in operands)}"
-    )
+    if function is operator.add and all(isinstance(part, str | Text) for part in operands):
+        return joined(operands)
+    if function is operator.mod and isinstance(first, str) and not is_static(second):
+        return percent_format(first, second)
+    if function is operator.or_ and isinstance(first, dict) and isinstance(second, dict):
+        merged = dicts.copy(first)
+        dicts.update(merged, second)
+        return merged
+    operands = tuple(map(_static_text, operands))
+    if all(map(is_static, operands)):
+        return function(*operands)
+    if function in (operator.eq, operator.ne):
+        return _equal(first, second) ^ (function is operator.ne)
+    if function in _ORDERINGS and _are_comparable(first, second):
+        return _compare_in_order(function, first, second)
+    names = " and ".join(call(type, operand).__name__ for operand in operands)
+    raise TypeError(f"unsupported operand types for {function.__name__}: {names}")
 
 
-def _percent_format(template: str, values: Sequence[Any]) -> str | Text:
-    pieces = re.split(r"(%[-+ #0-9.]*[a-zA-Z%])", template)
-    remaining = iter(values)
-
-    def fill(field: str) -> Any:
-        if field == "%%":
-            return "%"
-        value = next(remaining)
-        return field % (value,) if is_static(value) else formatted(value, "" if field[-1] in "srdi" else field[1:])
-
-    return joined([fill(piece) if k % 2 else piece for k, piece in enumerate(pieces)])
-
-
-def _format(template: str, *args: Any, **kwargs: Any) -> str | Text:
-    parts: list[Any] = []
-    counter = itertools.count()
-    for literal, name, specification, conversion in string.Formatter().parse(template):
-        parts.append(literal)
-        if name is not None:
-            value = kwargs[name] if name.isidentifier() else args[int(name) if name else next(counter)]
-            parts.append(formatted(value, specification or "", conversion))
-    return joined(parts)
+def operate_in_place(function: Callable[..., Any], target: Any, other: Any) -> Any:
+    """The augmented assignments that change a list or a dict."""
+    if function is operator.add and is_list(target):
+        lists.extend(target, other)
+    elif function is operator.mul and is_list(target):
+        setitem(target, slice(None), _repeat(target, other))
+    elif function is operator.or_ and isinstance(target, dict):
+        dicts.update(target, other)
+    else:
+        return NotImplemented
+    return target
 
 
 @implements(operator.contains)
 def contains(container: Any, item: Any) -> Any:
+    container, item = _static_text(container), _static_text(item)
     if is_static(item) and (isinstance(container, dict) or is_static(container)):
         return item in container
     if isinstance(container, Array):
@@ -209,51 +251,3 @@ def contains(container: Any, item: Any) -> Any:
     found = Cell(False)
     iteration.for_each(container, lambda member: found.assign(found.value | truth(call(operator.eq, member, item))))
     return found.value
-
-
-def _pop(items: List | RunTimeList, index: Any = -1) -> Any:
-    if isinstance(items, List) and not control_regions_since(items):
-        items.before_write()
-        return list.pop(items, static(index, "the position to pop"))
-    if static(index, "the position to pop") != -1:
-        refuse("only the last item can be popped from a list in a run-time loop", "Keep an index to the first instead.")
-    if isinstance(items, List):
-        lists.require_run_time(items)
-    return items.pop()
-
-
-_LIST_METHODS: dict[str, Callable[..., Any]] = {
-    "append": takes_choices(lambda items, item: lists.append(items, item)),
-    "extend": extend,
-    "pop": _pop,
-    "copy": iteration.to_list,
-}
-_MUTATORS = {"insert", "reverse", "clear", "update", "setdefault", "pop", "popitem", "remove", "sort"}
-_COMPARING = {"index", "count", "remove", "sort"}
-
-
-def _container_method(owner: Any, name: str) -> Any:
-    if is_list(owner) and name in _LIST_METHODS:
-        return Partial(Native(_LIST_METHODS[name], f"list.{name}"), (owner,))
-    if isinstance(owner, str) and name == "format":
-        return Partial(Native(_format, "str.format"), (owner,))
-    if isinstance(owner, RunTimeList):
-        refuse(f"list.{name} is not supported on a list of run-time length", "Convert it to an array first.")
-    if not isinstance(owner, list | dict | tuple) or not callable(getattr(type(owner), name, None)):
-        return NotImplemented
-    if isinstance(owner, tuple) and name not in ("index", "count", "_replace", "_asdict"):
-        return NotImplemented
-
-    @takes_choices
-    def run(*args: Any, **kwargs: Any) -> Any:
-        if name in _COMPARING and not is_static((owner, args)):
-            refuse(f"{name} would compare run-time values", "Use an array, and NumPy's functions for it.")
-        if name in _MUTATORS and isinstance(owner, List | Dict):
-            owner.before_write()
-        result = getattr(owner, name)(*map(settled, args), **{key: settled(value) for key, value in kwargs.items()})
-        return tuple(result) if name in ("keys", "values", "items") else result
-
-    return Native(run, name)
-
-
-registry.OBJECT_ATTRIBUTES.append(_container_method)

@@ -1,0 +1,145 @@
+"""`for`, `while` and `yield`."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from tinyad.frontend import iteration
+from tinyad.frontend.control import Loop, branch, distribute
+from tinyad.frontend.flow import Block, Flow
+from tinyad.frontend.heap import IRRELEVANT, Cell
+from tinyad.frontend.iteration import Generated, Indexed
+from tinyad.frontend.kinds import Choice
+from tinyad.frontend.lists import RunTimeList
+from tinyad.frontend.liveness import bound_names, breaks, contains, own_nodes
+from tinyad.frontend.specialise import static
+from tinyad.frontend.stage import Diverged, current, refuse
+from tinyad.frontend.values import Array
+
+
+class Loops(Flow):
+    def _loop(self, node: ast.For | ast.While, parallel: bool = False) -> Loop:
+        augmented = {n.target for n in own_nodes(node.body) if isinstance(n, ast.AugAssign)}
+        rebound = {
+            n.id
+            for n in own_nodes(node.body)
+            if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store) and n not in augmented
+        }
+        cells = [cell for name in bound_names(node.body) if (cell := self.frame.cells.get(name))]
+        assigned = [cell for cell in cells if cell.name in rebound or not isinstance(cell.value, Array)]
+        return Loop(assigned, self.dead_unless(self.scope.at_head[node]), self.frame.locate(node), parallel)
+
+    def _iteration(self, body: Block) -> Any:
+        """Runs the body once. Returns whether the loop ends."""
+        self.unless_skipping(lambda: self.run(body), None)
+        self.set_flags(False, self.ending.value, self.leaving.value)
+        return self.ending.value
+
+    def _after_loop(self, node: ast.For | ast.While) -> None:
+        def completed() -> None:
+            self.set_flags(False, False, False)
+            self.run(node.orelse)
+
+        leaving = self.leaving.value
+        branch(
+            self.ending.value if node.orelse else True,
+            lambda: self.set_flags(leaving, leaving, leaving),
+            completed,
+            self.dead_unless(self.scope.after[node]),
+        )
+
+    def _While(self, node: ast.While) -> None:
+        def test() -> Any:
+            holds = Cell(False)
+            self.fallible(lambda: self.condition(node.test), holds.assign)
+            self.set_flags(False, self.ending.value, self.leaving.value)
+            return holds.value
+
+        def step() -> Any:
+            self.set_flags(False, False, False)
+            return branch(self._iteration(node.body), lambda: False, test)
+
+        holds = test()
+        self.at(node)
+        loop = self._loop(node)
+        if loop.site in current().decisions.unrolled_loops:
+            count = 0
+            while static(holds, "the condition of this loop", iteration.obstacle_at(loop.site)):
+                iteration.check_copies(count := count + 1, loop.site)
+                holds = step()
+                self.at(node)
+        else:
+            loop.repeat(holds, step)
+        if isinstance(node.test, ast.Constant) and node.test.value and not breaks(node.body):
+            if self.leaving.value is False:
+                raise Diverged
+            self.set_flags(True, True, True)
+        else:
+            self._after_loop(node)
+
+    def _For(self, node: ast.For) -> None:
+        self.fallible(lambda: self.evaluate(node.iter), lambda value: self._iterate(node, value))
+
+    def _iterate(self, node: ast.For, value: Any) -> None:
+        def step(make_item: Callable[[], Any]) -> Any:
+            self.set_flags(False, False, False)
+            self.fallible(lambda: self.bind(node.target, make_item()))
+            return self._iteration(node.body)
+
+        if isinstance(value, Choice):
+            distribute(value, lambda option: self._iterate(node, option))
+            return
+        self.at(node)
+        items = iteration.iterable(value)
+        length = value.length if isinstance(value, RunTimeList) else None
+        loop = self._loop(node, isinstance(items, Indexed) and items.parallel)
+        if isinstance(items, Generated):
+            self._consume(node, items, step)
+        elif isinstance(items, Indexed) and not iteration.must_unroll(items, loop.site):
+            counted = loop.counted_until if self._may_end(node) else loop.counted
+            counted(items.lower, items.upper, lambda k: step(functools.partial(items.item, k)))
+        else:
+            with iteration.unrolled(items, loop.site) as makers:
+                for make_item in makers:
+                    branch(self.ending.value, lambda: True, functools.partial(step, make_item), loop.is_dead)
+                    if self.ending.value is True:
+                        break
+        if isinstance(value, RunTimeList) and value.length is not length:
+            self.at(node)
+            value.keep_static("this loop changes the list that it runs over", "Loop over a copy, or use a while loop.")
+        self._after_loop(node)
+
+    def _may_end(self, node: ast.For) -> bool:
+        leaves = (ast.Return, ast.Yield, ast.YieldFrom) if self.until else (ast.Return,)
+        return bool(self.handlers) or breaks(node.body) or contains(node.body, *leaves)
+
+    def _consume(self, node: ast.For, generator: Generated, step: Callable[[Callable[[], Any]], Any]) -> None:
+        """The body is staged inside the generator's own loops."""
+        if self.handlers:
+            refuse("a loop over a generator cannot be inside `try`", "Move the `try` inside the loop, or make a list.")
+        is_dead = self.dead_unless(self.scope.at_head[node])
+        assigned = [cell for name in bound_names([node.target, *node.body]) if (cell := self.frame.cells.get(name))]
+
+        def consume(item: Any) -> None:
+            step(lambda: item)
+            for cell in filter(is_dead, assigned):  # those loops cannot tell, and would carry it
+                cell.assign(IRRELEVANT)
+
+        generator.each(consume, (lambda: self.ending.value) if self._may_end(node) else None)
+
+    def run_yield(self, node: ast.Yield | ast.YieldFrom) -> None:
+        assert self.consume
+        if self.handlers:
+            refuse("`yield` cannot be inside `try`", "Compute the value inside the `try`, and yield it afterwards.")
+        value = node.value and self.evaluate(node.value)
+        self.at(node)
+        if isinstance(node, ast.Yield):
+            self.consume(value)
+        else:
+            iteration.for_each(value, self.consume, self.until)
+        if self.until:
+            is_done = self.until()
+            self.set_flags(is_done, is_done, is_done)
