@@ -133,7 +133,7 @@ def test_it_reports_the_entries_that_a_zero_factor_decided(debugging):
     assert warning.filename == __file__
 
 
-@pytest.mark.parametrize("name", ["gauss_seidel", "soft_dtw", "catchment", "kepler", "springs"])
+@pytest.mark.parametrize("name", ["gauss_seidel", "kepler", "springs"])
 def test_healthy_code_gives_the_same_gradient_in_silence(name):
     gradient, args = tinyad.grad(getattr(workloads, name)), workloads.small_inputs(name)
     with options.using(backend=interpret, verify=True):

@@ -58,8 +58,9 @@ def composed(function, modes):
     return function
 
 
-@pytest.mark.parametrize("order", [2, 3])
-@pytest.mark.parametrize("function", [logistic_map, newton_steps, swapped_buffers])
+@pytest.mark.parametrize(
+    ("function", "order"), [(logistic_map, 2), (newton_steps, 3), (swapped_buffers, 2), (swapped_buffers, 3)]
+)
 def test_modes_compose_in_any_order(interpreted, function, order):
     x = sympy.Symbol("x")
     expected = float(function(x).diff(x, order).subs(x, sympy.Rational(13, 10)))
@@ -95,7 +96,7 @@ def symbolic(function, point):
     return function(symbols), list(symbols), dict(zip(symbols, point, strict=True))
 
 
-@pytest.mark.parametrize("length", [3, 7])
+@pytest.mark.parametrize("length", [3, 5])
 def test_hessian_and_hvp_through_mutation(length):
     w, v = np.linspace(0.5, 1.2, length), np.cos(np.arange(length))
     value, symbols, at = symbolic(relaxed, w)

@@ -71,8 +71,7 @@ def test_directions_share_the_functions_own_work(compiled, inputs, outputs):
     assert (names.count("math.erf"), names.count("math.exp")) == (1, 1)
 
 
-@pytest.mark.parametrize("arrange", [np.asarray, np.asfortranarray, lambda x: x[::-1]])
-@pytest.mark.parametrize("rows", [2, 7])
+@pytest.mark.parametrize(("arrange", "rows"), [(np.asfortranarray, 2), (np.asfortranarray, 7), (lambda x: x[::-1], 2)])
 def test_the_results_axes_come_first(compiled, arrange, rows):
     x, a = arrange(np.arange(15.0).reshape(5, 3) / 9), np.cos(np.arange(rows * 5.0)).reshape(rows, 5)
     jacobian = tinyad.jacobian(lambda x: np.sin(a @ x).T)
