@@ -60,8 +60,9 @@ class Executable:
         launchers, rooms, cap = self._launchers(device), dict(self._rooms), _max_iterations()
         written: list[Buffer] = [given[position] for position in self.written if self._may_outgrow]
         originals = [device.array(buffer).copy() for buffer in written]
+        shown = 0
         while True:
-            call = Call(self.module, launchers, device, rooms, cap)
+            call = Call(self.module, launchers, device, rooms, cap, shown)
             try:
                 results = call.results(given)
             except KernelFailure as failure:
@@ -76,10 +77,7 @@ class Executable:
                 message = f"a while loop in a GPU kernel ran for more than {cap} iterations. {advice}"
                 raise with_location(RuntimeError, message, site.location)
             self._make_room(site, rooms)
-            if call.was_seen:
-                self._rooms = rooms
-                message = "a GPU kernel outgrew its scratch memory after the function had printed, so it cannot restart"
-                raise with_location(MemoryError, f"{message}. The next call will have more", site.location)
+            shown = max(shown, call.shown)
             for buffer, original in zip(written, originals, strict=True):
                 device.array(buffer)[...] = original
 

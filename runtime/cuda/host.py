@@ -62,11 +62,12 @@ class Call:
         device: Device,
         rooms: dict[Kernel, Room],
         max_iterations: int,
+        shown_before: int,
     ) -> None:
         self.module, self.launchers, self.device = module, launchers, device
         self.rooms, self.max_iterations = rooms, max_iterations
         self.values = _Values()
-        self.was_seen = False  # something has happened that a second attempt would repeat
+        self.shown, self._shown_before = 0, shown_before  # what earlier attempts printed must not be printed again
         self._is_unchecked = False
         self._has_doubtful_views = False  # made from the device's numbers, perhaps ahead of a kernel that checks them
         self._launches: dict[Kernel, tuple[list[Any], Launch]] = {}
@@ -179,7 +180,9 @@ class Call:
         is_users = routine.run is not None and not routine.key
         if is_users or routine.needs_host or self._has_doubtful_views:
             self.check_status()  # the routine must not see what skipped kernels left behind
-        self.was_seen |= routine.visible
+        self.shown += routine.visible
+        if routine.visible and self.shown <= self._shown_before and count == len(buffers):
+            return
         if not routine.needs_host:
             run_routine(op, device.cupy, [device.array(buffer) for buffer in buffers])
             return

@@ -1,19 +1,25 @@
-"""The checks of the CPU back end, repeated on the CUDA back end: cases, workloads, generated programs, the library."""
+"""The checks of the CPU back end, repeated on the CUDA back end: on whole programs, the library, and each op."""
 
+import contextlib
 from random import Random
 
 import pytest
 
 from benchmarks import workloads
 from tests.cases import arrays, loops, oracle, programs
-from tests.cuda.harness import in_every_launch, launching, on_cuda, sample
+from tests.cuda.harness import in_every_launch, launching, on_cuda, sample, through_the_device
 from tests.generated.checks import Expectation, IllConditioned
 from tests.generated.programs import generate
 from tests.lib import harness, test_table
 from tests.lib.inputs import SIZES
+from tests.registry import checks
+from tests.registry.samples import ELEMENTWISE, STRUCTURAL
+from tinyad.ir.ops.ad import forward, reverse
 from tinyad.runtime.cuda.prelude import WARP
 
 CASES = [*loops.CASES, *arrays.CASES, *programs.CASES]
+FLOAT_OPS = [(name, dtype) for name, op in ELEMENTWISE.items() for dtype in op.dtypes]
+CUDA = checks.BackEnd("cuda", through_the_device)
 
 
 @pytest.mark.parametrize("case", sample(CASES, one_in=6), ids=lambda case: case[0].__name__)
@@ -32,26 +38,34 @@ def test_workload(name):
     in_every_launch(lambda: oracle.check(getattr(workloads, name), workloads.small_inputs(name), None), verify=True)
 
 
-def check_generated(seed):
-    random = Random(f"cuda {seed}")
+def well_conditioned(random):
     while True:
         program = generate(random, False)
-        try:
-            expectation = Expectation(program.function, program.arguments)
-        except IllConditioned:
-            continue
-        print(program)
-        return in_every_launch(
-            lambda: [*map(expectation.check, program.transforms)], disabled=program.disabled, verify=True
-        )
+        with contextlib.suppress(IllConditioned):
+            return program, Expectation(program.function, program.arguments)
 
 
 @pytest.mark.parametrize("seed", sample(range(24), one_in=8))
 def test_generated_program(seed):
-    check_generated(seed)
+    program, expectation = well_conditioned(Random(f"cuda {seed}"))
+    print(program)
+    in_every_launch(lambda: [*map(expectation.check, program.transforms)], disabled=program.disabled, verify=True)
 
 
 @pytest.mark.parametrize("row", sample(test_table.ROWS[::10], one_in=12))
 def test_library_row(row):
     with on_cuda(), launching(WARP):
         harness.check(row, *SIZES["dynamic"])
+
+
+@pytest.mark.parametrize(("name", "dtype"), sample(FLOAT_OPS, one_in=11))
+def test_float_op_against_sympy(name, dtype):
+    checks.check_derivatives(name, dtype, CUDA)
+    checks.check_derivatives_at_edges(name, dtype, CUDA)
+
+
+@pytest.mark.parametrize("name", sample(STRUCTURAL, one_in=4))
+def test_structural_op_against_sympy(name):
+    with launching(WARP):
+        for mode in (forward, reverse):
+            checks.check_structural(name, "float64", (mode,), CUDA)

@@ -1,4 +1,4 @@
-"""The emulator passes correct kernels, and catches each planted bug. Without that, the other tests would show little."""
+"""The emulator passes correct kernels, and catches each planted bug. Without that, the other tests show little."""
 
 import numpy as np
 import pytest

@@ -7,7 +7,7 @@ import pytest
 
 import tinyad
 from benchmarks import gpu_workloads, workloads
-from tests.cuda.emulator import memory
+from tests.cuda.emulator import memory, nvrtc
 from tests.cuda.harness import in_every_launch, launching, on_cuda
 from tests.cuda.test_cupy_arrays import agrees_with_the_cpu, on_gpu
 from tinyad import options
@@ -166,14 +166,16 @@ def test_stacks_grow_until_the_longest_iteration_fits(cupy):
     assert "one thread" not in str(tinyad.explain(newton_each, X, 1.0, target="cuda"))
 
 
-def test_heap_grows_and_a_repeated_call_writes_once(cupy):
+def test_heap_grows_and_a_repeated_call_writes_and_prints_once(cupy, capsys):
     def prefix_medians(x, out):
+        print("starting")
         for i in tinyad.prange(len(out)):
             scratch = np.cumsum(x[: 15 * i + 1])
             out[i] += scratch[len(scratch) // 2]
 
     out, expected = cupy.asarray(X[:20]), X[:20].copy()
     tinyad.jit(prefix_medians)(cupy.asarray(X), out)
+    assert capsys.readouterr().out == "starting\n"
     prefix_medians(X, expected)
     np.testing.assert_allclose(out.get(), expected)
 
@@ -208,3 +210,9 @@ def test_failure_in_a_team_leaves_nobody_waiting(team_size):
     index = np.r_[np.arange(39), 300]
     with on_cuda(), launching(team_size), pytest.raises(IndexError, match="index 300"):
         tinyad.value_and_grad(softmax_rows)(RNG.normal(size=(7, 300)), index)
+
+
+@pytest.mark.parametrize(("name", "architecture"), [("mixture", "sm_75"), ("kepler", "sm_90"), ("wave", "sm_120")])
+def test_source_assembles_for_old_and_new_cards(counts, name, architecture):
+    explanation = tinyad.explain(getattr(workloads, name), *gpu_workloads.inputs(name, small=True), target="cuda")
+    assert f".target {architecture}" in nvrtc.to_ptx(explanation.source, architecture)

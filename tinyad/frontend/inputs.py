@@ -205,7 +205,9 @@ class Inputs:
         if type(value) is set:
             guards.require(origin, "{0} == {1}", frozenset(value))
             return frozenset(value)
-        if isinstance(value, complex | np.complexfloating) or (type(value) is np.ndarray and np.iscomplexobj(value)):
+        if is_complex_array := (type(value) is np.ndarray or is_on_gpu(value)) and value.dtype.kind == "c":
+            guards.require(origin, "{0}.dtype == {1}", value.dtype)
+        if is_complex_array or isinstance(value, complex | np.complexfloating):
             return from_parts(*(usable(self.attribute(origin, part)) for part in ("real", "imag")))
         if isinstance(value, _BY_EQUALITY):
             guards.require(origin, "{0} == {1}", value)

@@ -70,7 +70,7 @@ def _nest(loop: Op) -> list[Op]:
 
 def _search(builder: Builder, loop: Op, choice: OpDef, widths: Sequence[int]) -> list[Value]:
     nest, initial = _nest(loop), loop.operands[3]
-    counts = [builder.trip_count(*level.operands[:2]) for level in nest]
+    counts = [builder.trip_count(level.operands[0], level.operands[1]) for level in nest]
 
     def visit_point(position: Value, best: Value) -> list[Value]:
         mapping = {nest[-1].body.args[1]: best}

@@ -1,4 +1,4 @@
-"""`cupy.ndarray` without a GPU. Host code can get at the elements only in the ways that CuPy allows, which are counted."""
+"""`cupy.ndarray` without a GPU. Host code gets at the elements only in the ways that CuPy allows, which are counted."""
 
 import functools
 import math
