@@ -11,7 +11,7 @@ import sympy
 
 DIGITS = 40
 
-x, y, _whole = sympy.symbols("x y whole", real=True)
+x, y, whole = sympy.symbols("x y whole", real=True)
 
 FORMULAS: dict[str, Any] = {
     "arith.addf": x + y,
@@ -19,7 +19,7 @@ FORMULAS: dict[str, Any] = {
     "arith.mulf": x * y,
     "arith.divf": x / y,
     "arith.negf": -x,
-    "arith.remf": x - _whole * y,
+    "arith.remf": x - whole * y,
     "arith.maximumf": sympy.Max(x, y),
     "arith.minimumf": sympy.Min(x, y),
     "arith.extf": x,
@@ -52,7 +52,7 @@ STEPS = frozenset({"math.floor", "math.ceil", "math.trunc", "math.roundeven", "a
 @functools.cache
 def _derivative(name: str, position: int) -> Callable[..., Any]:
     formula = sympy.powsimp(sympy.diff(FORMULAS[name], (x, y)[position]))
-    return sympy.lambdify((x, y, _whole), formula, "mpmath")  # type: ignore[no-any-return]
+    return sympy.lambdify((x, y, whole), formula, "mpmath")  # type: ignore[no-any-return]
 
 
 def partial_derivative(name: str, position: int, operands: Sequence[float]) -> Any:
