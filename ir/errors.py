@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from numpy.exceptions import AxisError
+
 from tinyad.ir.location import UNKNOWN, Location
 
 
@@ -31,6 +33,8 @@ def with_location(error: type[BaseException], message: str, location: Location) 
     if error is UnsupportedError:
         return UnsupportedError(message, location=location)
     text = "\n".join(part for part in (message, location.describe()) if part)
+    if error is AxisError:  # its text comes from attributes
+        return AxisError(text)
     # Skipping __init__ lets the user's own classes take any arguments they like.
     raised = error.__new__(error)
     raised.args = (_Verbatim(text) if issubclass(error, KeyError) else text,)
