@@ -137,8 +137,9 @@ def _check_error(row, function, args):
     if row.message is None:
         with pytest.raises(row.error):
             _plain(function, map(fresh, args))
-    with pytest.raises(row.error, match=row.message):
+    with pytest.raises(row.error, match=row.message) as raised:
         tinyad.jit(function)(*map(fresh, args))
+    assert function.__code__.co_filename in str(raised.value), "the error does not name the user's line"
 
 
 def _check_value(function, args):

@@ -24,6 +24,8 @@ ROWS = [
     "np.uint8(k), np.uint16(k), np.uint32(i), i8 + i8, i8 * 2, i8.astype(np.uint8)",
     "np.arange(n), np.arange(1, m, k), np.arange(n, 0, -1), "
     "np.arange(t, s, 0.4), np.arange(n, dtype=float), np.arange(-n)",
+    value_only("np.arange(-n, n, 0.5, dtype=int), np.arange(s, n, dtype=np.float32), np.arange(stop=n)"),
+    raises(ZeroDivisionError, "np.arange(0, 1, s - s)"),
     "np.linspace(s, t, n), np.linspace(0, 1, m, endpoint=False, retstep=True), np.linspace(x, y, 3, axis=1)",
     "np.linspace(s, t, 1), np.linspace(s, t, k - 2), np.linspace(-5, 9, n, dtype=int), np.linspace(x32[0], 2, n)",
     raises(ValueError, "np.linspace(0, 1, -k)"),

@@ -4,7 +4,7 @@ from tests.lib.harness import raises, value_only
 
 ROWS = [
     "x[0], x[-1], x[k], A[1, -k], A[1], A[..., 0], A[None, ..., None, 1], A[()], A[1, 1, ...]",
-    "x[::-1], x[1:], x[:-k], x[k::-k], x[-99:99], x[2:1], A[::2, ::-3], strided[1:, ::-1], F[:, k:]",
+    "x[::-1], x[1:], x[:-k], x[k::-k], x[-99:99], x[np.array(2):1], A[::2, ::-3], strided[1:, ::-1], F[:, k:]",
     "x[i], x[j], x[[0, -1]], x[[]], x[range(2)], x[np.abs(I) % n], A[np.array(1)], x[np.array(1)]",
     "A[i], A[:, j], A[i, j], A[i[:, None], j], A[i, 1], A[1, [0, 0]], A[i, None, 1:]",
     "T[:, i, j], T[[0, 1], :, [1, 2]], T[0, :, j], T[..., i], T[[1], ..., [0]], T[:, [0], None, [1]]",
@@ -37,6 +37,8 @@ ROWS = [
     raises(ValueError, "x[mask] = y; x"),
     raises(ValueError, "A[0] = x; A"),
     raises(ValueError, "x[0] = y; x"),
+    raises(ValueError, "i[0] = s * np.nan; i"),
+    raises(OverflowError, "i8[0] = 100 * k; i8"),
     raises(ValueError, "np.broadcast_to(x, (2, n))[0, 0] = 1; x"),
     "np.take(A, [1, -1]), np.take(A, j, axis=1), A.take(1, 0), np.take(x, k), np.take(x, I, mode='wrap')",
     "np.take(x, j * 9, mode='clip', out=y), np.take(x, mask)",

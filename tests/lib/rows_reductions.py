@@ -18,6 +18,7 @@ ROWS = [
     raises(ValueError, "np.argmin(x[n:])"),
     raises(np.exceptions.AxisError, "np.sum(A, 2)"),
     raises(ValueError, "np.sum(A, (0, 0))"),
+    raises(ValueError, "np.sum(A, 0, out=B)"),
     "np.cumsum(A), A.cumsum(0), np.cumsum(mask), np.cumsum(empty), "
     "np.cumprod(A, 1), x32.cumprod(), np.cumsum(x, out=x)",
     "np.cumulative_sum(A, axis=1, include_initial=True), np.cumulative_prod(x)",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.lib.harness import raises, refused
+from tests.lib.harness import raises, refused, value_only
 
 ROWS = [
     "A.T, T.mT, T.transpose(), T.transpose(1, 0, 2), np.transpose(T, (2, 0, 1)), np.matrix_transpose(T), x.T",
@@ -22,6 +22,10 @@ ROWS = [
     "A[:, ::-1].reshape(-1), u[::2].reshape(-1, 1)",
     "A.ravel(), F.ravel(), F.ravel('K'), np.ravel(A[:, 0]), A.flatten(), A.flatten('F'), np.resize(x, (2, m))",
     "a = A.reshape(-1); a[1] = s; b = F.ravel(); b[1] = t; A, F, b",
+    value_only(
+        "made = np.delete(F, 0, 0), np.insert(F, 1, 0, 0), np.tile(F, 1), np.take(F, i, 1), "
+        "A[:, i], np.sort(F, 0)\nfor a in made: a.ravel()[0] = 9\nmade"
+    ),
     raises(ValueError, "A.reshape(n, n)"),
     "np.concatenate([x, u, [s]]), np.concatenate((A, B), -1), np.concatenate((A, x), None), np.concatenate([i, x32])",
     "np.stack([x, y], -1), np.stack([x * a for a in u]), np.vstack([A, u]), np.hstack([s, x]), np.hstack([A, M])",
@@ -31,6 +35,7 @@ ROWS = [
     "np.concatenate([x[:a] for a in range(n)]), np.stack(T, 1)",
     raises(ValueError, "np.concatenate([A, C])"),
     raises(ValueError, "np.stack([x, u])"),
+    raises(TypeError, "np.stack([x, y], dtype=int)"),
     "np.roll(x, 1), np.roll(A, -k), np.roll(A, (1, 9), (0, 1)), np.roll(A, 1, (0, 1)), np.roll(empty, 1)",
     "np.tile(x, k), np.tile(A, (2, 1, 2)), np.repeat(x, k), A.repeat(2, 0), np.repeat(A, i, 0), np.repeat(s, n)",
     raises(ValueError, "np.repeat(x, j)"),

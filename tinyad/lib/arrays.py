@@ -17,7 +17,7 @@ from tinyad.frontend.kinds import Choice
 from tinyad.frontend.lists import RunTimeList
 from tinyad.frontend.specialise import static
 from tinyad.frontend.stage import Diverged, builder, current, fail, refuse
-from tinyad.frontend.values import Array, Reader, Size, Staged, convert, integer, ir_value, number_type, scalar
+from tinyad.frontend.values import Array, Reader, Scalar, Size, Staged, convert, integer, ir_value, number_type, scalar
 from tinyad.ir.core import FALSE, TRUE, ZERO, Value
 from tinyad.ir.linear import MAX_EXTENT, linear
 from tinyad.ir.ops import arith, cf, memref
@@ -360,8 +360,22 @@ def before_write(target: Array) -> None:
     current().writes += 1
 
 
+def require_representable(number: Any, dtype: DType) -> None:
+    """NumPy raises rather than make an integer of NaN or inf, or wrap a Python int."""
+    if not isinstance(number, Scalar) or dtype.kind not in "iu":
+        return
+    low, high = dtypes.element_type(dtype).limits
+    if number.dtype.kind == "f":
+        require(number == number, ValueError, "cannot convert float NaN to integer")
+        require(abs(number) < float(2**63), OverflowError, "cannot convert so large a float to integer")
+    elif number.weak and number.dtype.kind == "i" and dtype != dtypes.INT:
+        message = f"Python integer {{}} out of bounds for {dtype}"
+        require((low <= number) & (number <= high), OverflowError, message, number)
+
+
 def detached(value: Any, shape: Sequence[Size], dtype: DType) -> Reader:
     """Reads `value`, broadcast and converted, as it is now: later stores do not show. Fusion drops needless copies."""
+    require_representable(value, dtype)
     source = as_array(value, dtype if not isinstance(value, Array) else None)
     while source.ndim > len(shape):
         require_broadcastable(source.shape[:1], (1,))

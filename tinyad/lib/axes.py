@@ -116,12 +116,12 @@ def broadcast_arrays(*args: Any) -> tuple[Array, ...]:
 
 
 @implements(np.flip)
-def flip(m: Any, axis: Any = None) -> Array:
+def flip(m: Any, axis: Any = None) -> Any:
     array = as_array(m)
     for k in range(array.ndim) if axis is None else axis_list(axis, array.ndim):
         size = array.shape[k]
         array = section(array, k, size - 1, size, -1)
-    return array
+    return arrays.unwrapped(array)
 
 
 implements(np.flipud)(lambda m: flip(m, 0))

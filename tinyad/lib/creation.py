@@ -122,10 +122,11 @@ def positions(count: Size) -> Array:
 def arange(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
     start, stop = (0, start) if stop is None else (start, stop)
     natural = np.result_type(*(as_array(bound).dtype for bound in (start, stop, step)), dtypes.INT)
-    if natural.kind == "f":
-        count = call(math.ceil, (stop - start) / step)
-        step = (start + step) - start  # as NumPy rounds it
-    else:
-        builder().check(ir_value(step != 0, dtypes.BOOL), ZeroDivisionError, "division by zero")
-        count = -((start - stop) // step)
-    return as_array(positions(*as_shape(arrays.larger(count, 0))) * step + start, natural if dtype is None else dtype)
+    builder().check(ir_value(step != 0, dtypes.BOOL), ZeroDivisionError, "division by zero")
+    count = call(math.ceil, (stop - start) / step) if natural.kind == "f" else -((start - stop) // step)
+    dtype = natural if dtype is None else as_dtype(dtype)
+    # NumPy converts the first two elements, and continues from them.
+    first, second = (arrays.unwrapped(as_array(element, dtype)) for element in (start, start + step))
+    gap = step if dtype.kind != "f" and natural.kind != "f" else second - first
+    index = positions(*as_shape(arrays.larger(count, 0)))
+    return as_array((as_array(index, dtype) if dtype.kind == "f" else index) * gap + first, dtype)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.frontend import iteration, registry
+from tinyad.frontend import dtypes, iteration, registry
 from tinyad.frontend.calls import call, compiled
 from tinyad.frontend.containers import List, settled
 from tinyad.frontend.functions import Native, Partial
@@ -136,7 +136,12 @@ def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any
 def _call_vectorized(function: Any, otypes: Any, *args: Any) -> Array:
     operands = axes.broadcast_arrays(*args)
     flats = [Flat(operand) for operand in operands]
-    items = Indexed(0, flats[0].upper, lambda k: tuple(_as_python_number(flat.element(k)) for flat in flats))
+
+    def argument(element: Any) -> Any:
+        """NumPy passes Python's numbers, but takes the result's dtype from a call on its own."""
+        return _as_python_number(element) if element.dtype in (dtypes.FLOAT, dtypes.INT) else element
+
+    items = Indexed(0, flats[0].upper, lambda k: tuple(argument(flat.element(k)) for flat in flats))
     results = _stacked_results(function, items)
     if results.ndim != 1:
         refuse("np.vectorize is supported only for a function that returns one number", "Write the loop out.")

@@ -70,6 +70,8 @@ def finish(result: Array, axes: Sequence[int], keepdims: Any, out: Any) -> Any:
     """Honours `keepdims` and `out`."""
     if static(keepdims, "keepdims"):
         result = result[(*(None if axis in axes else slice(None) for axis in range(result.ndim + len(axes))), ...)]
+    if isinstance(out, Array):
+        arrays.require_shape(out.shape, result.shape, "`out` has the shape {}, but the result {}")
     return arrays.deliver(arrays.unwrapped(result), out)
 
 

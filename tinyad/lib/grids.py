@@ -143,7 +143,8 @@ def _joined(axis: int, prepare: Callable[[Any], Array]) -> Callable[[Any, Any], 
         if any(isinstance(part, str) for part in given):
             refuse("np.r_ and np.c_ are not supported with a string in the subscript", "Use np.concatenate.")
         parts = [_points_of(part) if isinstance(part, slice) else as_operand(part) for part in given]
-        return joining.join(parts, axis, prepare, ufuncs.common_dtype(*parts))
+        dtype = ufuncs.common_dtype(*parts)
+        return joining.join([as_array(part, dtype) for part in parts], axis, prepare)
 
     return subscript
 

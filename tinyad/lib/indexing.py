@@ -49,8 +49,7 @@ def _axis_index(index: Value, size: Size, axis: int) -> Value:
 def slice_parts(part: slice, size: Size) -> tuple[Any, Any, Any]:
     """The first index, the length and the step, by Python's rules for clamping."""
     emit, length = builder(), ir_value(size)
-    if not all(bound is None or is_integer(bound) for bound in (part.start, part.stop, part.step)):
-        fail(TypeError, "slice indices must be integers or None")
+    part = slice(*(None if bound is None else arrays.as_index(bound) for bound in (part.start, part.stop, part.step)))
     step = ir_value(1 if part.step is None else part.step)
     emit.check(emit.compare(operator.ne, step, 0), ValueError, "slice step cannot be zero")
     backwards = emit.compare(operator.lt, step, 0)

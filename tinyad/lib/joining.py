@@ -37,6 +37,7 @@ def join(parts: Any, axis: Any, prepare: Callable[[Any], Array] = as_array, dtyp
     common = np.result_type(*(piece.dtype for piece in pieces)) if dtype is None else arrays.as_dtype(dtype)
     joined = Array.allocate(replaced(first.shape, along, starts[-1]), common, arrays.common_order(pieces, first.ndim))
     for piece, start in zip(pieces, starts, strict=False):
+        arrays.require_castable(piece.dtype, common, "same_kind")
         copy_into(section(joined, along, start, piece.shape[along]), piece)
     return joined
 
@@ -150,6 +151,8 @@ def _stretched(array: Array, shape: Sequence[Size], own_axes: Sequence[int]) -> 
 def tile(A: Any, reps: Any) -> Array:
     counts = arrays.as_shape(reps)
     array = axes.at_least(len(counts), A)
+    if all(map(arrays.is_one, counts)):
+        return arrays.copy(array)
     pairs = list(zip((1,) * (array.ndim - len(counts)) + counts, array.shape, strict=True))
     tiles = _stretched(array, [size for pair in pairs for size in pair], range(1, 2 * array.ndim, 2))
     return reshaping.reshaped(arrays.copy(tiles), [arrays.size_of(pair) for pair in pairs])
@@ -181,9 +184,9 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     return picked(array, sources, axis)
 
 
-def picked(array: Array, indices: Array, axis: int) -> Array:
+def picked(array: Array, indices: Array, axis: int, order: Sequence[int] | None = None) -> Array:
     """`np.take`, of indices that are known to be in range and not negative."""
     _ = array.buffer, indices.buffer
     read, index, end = array.reader(), indices.reader(), axis + indices.ndim
     shape = replaced(array.shape, axis, *indices.shape)
-    return Array.lazy(shape, array.dtype, lambda at: read([*at[:axis], index(at[axis:end]), *at[end:]]))
+    return Array.lazy(shape, array.dtype, lambda at: read([*at[:axis], index(at[axis:end]), *at[end:]]), order)

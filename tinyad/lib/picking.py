@@ -140,6 +140,10 @@ def _checked(position: Any, size: Size, highest: Size) -> Any:
     return position + size * (position < 0)
 
 
+def _layout(array: Array) -> Sequence[int]:
+    return reshaping.axis_order("A", array.ndim, array)
+
+
 @implements(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     array, axis = reshaping.along(arr, axis)
@@ -147,13 +151,14 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     if is_integer(obj):  # the length is known, so it is worth saying so
         position = _checked(obj, size, size - 1)
         index = creation.positions(*arrays.as_shape(size - 1))
-        return joining.picked(array, index + (index >= position), axis)
+        return joining.picked(array, index + (index >= position), axis, _layout(array))
     key = obj if isinstance(obj, slice) else indexing.as_indices(obj)
     if isinstance(key, Array) and key.dtype == dtypes.BOOL:
         arrays.require_shape(key.shape, [size], "a boolean array of shape {} cannot delete from an axis of shape {}")
     kept = creation.full([size], True)
     kept[key] = False
-    return compress(kept, array, axis)
+    remaining = array[_on_axis(axis, kept)]
+    return arrays.copy(remaining, _layout(array)) if isinstance(obj, slice) else remaining
 
 
 @implements(np.insert)
@@ -171,7 +176,8 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     count = ufuncs.choose(positions.shape[0] == 1, new.shape[axis], positions.shape[0])
     positions = arrays.broadcast_to(positions, arrays.as_shape(count))
     together = joining.join([arrays.broadcast_to(new, replaced(array.shape, axis, *positions.shape)), array], axis)
-    return joining.picked(together, sorting.argsort(joining.join([positions, creation.positions(size)], 0)), axis)
+    order = sorting.argsort(joining.join([positions, creation.positions(size)], 0))
+    return joining.picked(together, order, axis, _layout(array))
 
 
 @implements(np.trim_zeros)

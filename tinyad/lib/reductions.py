@@ -57,7 +57,7 @@ def reduce(
 ) -> Any:
     array = as_array(a)
     dtype = accumulator_dtype(ufunc, array, out.dtype if dtype is None and isinstance(out, Array) else dtype)
-    axes = folds.normalize_axes(axis, array.ndim)
+    axes = () if not array.ndim and axis in (0, -1) else folds.normalize_axes(axis, array.ndim)
     if len(axes) > 1 and ufunc.identity is None and ufunc not in _REORDERABLE:
         raise ValueError(f"reduction operation '{ufunc.__name__}' is not reorderable, so at most one axis may be given")
     if initial is None and ufunc.identity is None:

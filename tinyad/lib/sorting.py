@@ -123,6 +123,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         upper = first_where(least(1, last), last, lambda index: less(point, knot([index])))
         ends = [greatest(emit.sub(upper, 1), 0)], [upper]
         inside = _on_line(point, [knot(end) for end in ends], [height(end) for end in ends])
+        inside = select(equal(last, ZERO), height([ZERO]), inside)
         return select(less(knot([last]), point), above, select(less(point, knot([ZERO])), below, inside))
 
     outside = heights[0] if left is None else left, heights[-1] if right is None else right

@@ -20,7 +20,15 @@ from tinyad.ir.core import TRUE, Constant, Value, constant
 from tinyad.ir.definition import OpDef
 from tinyad.ir.ops import ad, arith, math
 from tinyad.ir.types import TYPE_OF_DTYPE, f64, i1, i64
-from tinyad.lib.arrays import as_array, as_dtype, deliver, elementwise, is_number, require_castable
+from tinyad.lib.arrays import (
+    as_array,
+    as_dtype,
+    deliver,
+    elementwise,
+    is_number,
+    require_castable,
+    require_representable,
+)
 
 Element = Callable[..., Value]
 
@@ -171,6 +179,16 @@ def _gcd(a: Value, b: Value) -> Value:
     return builder().repeat([_truth(b), _integer_abs(a), _integer_abs(b)], step)[1]
 
 
+def _times_power_of_two(x: Value, exponent: Value) -> Value:
+    """In three steps, since the power alone may overflow where the product does not."""
+    emit, limit = builder(), 3 * (np.finfo(x.scalar.dtype).maxexp - 2)
+    clamped = emit.emit(arith.maxsi, emit.emit(arith.minsi, emit.cast(exponent, i64), limit), -limit)
+    for offset in range(3):
+        third = emit.emit(arith.floordivsi, emit.add(clamped, offset), 3)
+        x = multiply(x, op(math.exp2)(emit.cast(third, x.scalar)))
+    return x
+
+
 def _next_after(x: Value, towards: Value) -> Value:
     emit, fixed = builder(), op(ad.stop)(x)
     bits = emit.emit(arith.bitcast, fixed, to=i64 if x.type is f64 else TYPE_OF_DTYPE[np.dtype("int32")])
@@ -234,7 +252,7 @@ KERNELS: dict[np.ufunc, Kernel] = {
     np.nextafter: Kernel(_next_after),
     np.spacing: Kernel(_spacing),
     np.heaviside: Kernel(_heaviside),
-    np.ldexp: Kernel(lambda x, n: multiply(x, op(math.exp2)(builder().cast(n, x.scalar)))),
+    np.ldexp: Kernel(_times_power_of_two),
     **dict.fromkeys((np.deg2rad, np.radians), _scaled(constants.pi / 180)),
     **dict.fromkeys((np.rad2deg, np.degrees), _scaled(180 / constants.pi)),
     np.isnan: _any_type(lambda x: unequal(x, x)),
@@ -291,6 +309,8 @@ def apply(
     *types, result_type = _signature(ufunc, tuple(map(promotion_key, operands)), wanted, casting)
     if ufunc in _RELATIONS and types[0].kind in "iu":
         types = [dtypes.INT] * 2  # so that uint8 < -1 is false, and no error
+    for operand, type in zip(operands, types, strict=True):
+        require_representable(operand, type)
     if ufunc is np.power and result_type.kind in "iu":
         _require_nonnegative(operands[1])
     kernel = KERNELS[ufunc]
