@@ -25,7 +25,7 @@ ROWS = [
     _parts("c = x + 0j", "np.sqrt(c), np.log(c), np.sqrt(1j * x), np.arcsin(c), np.arctanh(c / 2), 1 / (1j * x)"),
     _parts("c = (x - x[0]) * 1j", "c[0]**k, c[0] ** (s / 0.73 + 1), c[0] ** (k - 1), np.exp(c), np.tanh(c)"),
     value_only(f"c = edges[:6] + 0j; {_each('np', f'sqrt log exp sign angle {_INVERSES}', 'c.conj() * 1')}"),
-    value_only(f"c = (edges[:6] + 0j).conj(); {_each('np', f'sqrt log angle arcsin arccos arccosh', 'c')}, c**p[0]"),
+    value_only(f"c = (edges[:6] + 0j).conj(); {_each('np', 'sqrt log angle arcsin arccos arccosh', 'c')}, c**p[0]"),
     value_only(f"c = edges + 1j * edges[:, None]; {_each('np', 'isnan isinf isfinite abs isreal iscomplex', 'c')}"),
     value_only(f"{_Z}; c == c[0], c != x, np.isclose(c, x, atol=1), np.allclose(c, c), c.any(), c is None, bool(c[0])"),
     value_only("c = x32 * 1j; c, c * s, c + x, c + 1j, abs(c), np.exp(c), c.sum(), i * 1j, c * np.complex128(s)"),

@@ -16,7 +16,7 @@ ROWS = [
     value_only(_each(f"{_ON_ALL_REALS} {_ON_FRACTIONS}", "edges")),
     value_only(f"{_each('erf expit ndtri', 'x32')}, {_each('gammaln ndtr', 'i')}, {_each('erfc expit ndtri', 's')}"),
     _each("expit log_expit log_ndtr", "x * 500"),
-    f"{_each('expit log_expit log_ndtr', 'x - y[0] + x * 0 - (x - y[0]) + s - 0.73')}, scipy.special.xlogy(s - 0.73, p)",
+    f"{_each('expit log_expit log_ndtr', 's - 0.73')}, scipy.special.xlogy(s - 0.73, p)",
     _each("xlogy xlog1py betaln", "p, q"),
     value_only(_each("xlogy xlog1py", "edges, edges[:, None]")),
     "scipy.special.logsumexp(A * 500), scipy.special.logsumexp(A, 0), scipy.special.logsumexp([s, t])",

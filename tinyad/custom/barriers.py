@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from tinyad.derivatives import float_leaves, with_floats
 from tinyad.frontend.values import Array, Scalar, Staged, number_type
 from tinyad.ir.builder import Builder
+from tinyad.ir.core import Value
 from tinyad.ir.errors import UnsupportedError
 from tinyad.ir.ops.func import Routine
 from tinyad.lib import arrays, routines
@@ -27,6 +28,11 @@ def with_varying(tree: Any, replacements: Sequence[Array]) -> Any:
     remaining = iter(replacements)
     fresh = [as_leaf(next(remaining), leaf) if isinstance(leaf, Staged) else leaf for leaf in float_leaves(tree)]
     return with_floats(tree, iter(fresh))
+
+
+def boxed(value: Value) -> Array:
+    """A routine takes only buffers."""
+    return Array.over(value) if value.is_memref else arrays.as_array(Scalar(value, value.scalar.dtype))
 
 
 def as_leaf(array: Array, model: Any) -> Any:

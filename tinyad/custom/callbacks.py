@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.custom.barriers import as_leaf
+from tinyad.custom.barriers import as_leaf, boxed
 from tinyad.frontend import dtypes
 from tinyad.frontend.complex_values import Complex, as_pair
 from tinyad.frontend.containers import Instance, leaves, map_leaves, split
@@ -17,7 +17,7 @@ from tinyad.frontend.guards import Origin
 from tinyad.frontend.lists import RunTimeList
 from tinyad.frontend.program import exporter
 from tinyad.frontend.stage import current, refuse
-from tinyad.frontend.values import Array, Scalar
+from tinyad.frontend.values import Array
 from tinyad.ir.core import Value
 from tinyad.ir.errors import UnsupportedError
 from tinyad.ir.ops.func import Routine
@@ -48,7 +48,7 @@ def call_back(name: str, function: Any, args: tuple[Any, ...], like: Any, none_i
     """`function(*args)`, whose result has the structure, shapes and dtypes of `like`."""
     values: list[Value] = []
     export = exporter(map_leaves(as_plain, args), values)
-    inputs = [Array.over(x) if x.is_memref else arrays.as_array(Scalar(x, x.scalar.dtype)) for x in values]
+    inputs = [boxed(value) for value in values]
     like = map_leaves(lambda leaf: as_pair(leaf) if isinstance(leaf, complex | np.complexfloating) else leaf, like)
     models = [arrays.as_array(leaf) for leaf in leaves(like) if _is_numeric(leaf)]
     collect, types, count = _collector(name, like), [model.dtype for model in models], len(inputs)
@@ -60,7 +60,10 @@ def call_back(name: str, function: Any, args: tuple[Any, ...], like: Any, none_i
         if any(copy.tobytes() != array.tobytes() for copy, array in zip(copies, originals, strict=True)):
             raise UnsupportedError(f"{name} is called back, and cannot change its arguments", "Work on a copy.")
         parts = zip(collect(result), shapes, types, strict=True)
-        return [0 if part is None and none_is_zero else _checked(name, xp, part, *model) for part, *model in parts]
+        return [
+            0 if part is None and none_is_zero else _checked(name, xp, part, shape, dtype)
+            for part, shape, dtype in parts
+        ]
 
     shapes = [arrays.as_array(model.shape, dtypes.INT) for model in models]
     outputs = iter(

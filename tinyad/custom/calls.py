@@ -70,7 +70,8 @@ class StagedFunction(Native):
 
     def __init__(self, name: str, parts: dict[str, Any], origins: dict[str, Origin]) -> None:
         super().__init__(self._stage, name)
-        self._parts, self._origins = dict.fromkeys(("jvp", "fwd", "bwd")) | parts, origins
+        self._parts: dict[str, Any] = dict.fromkeys(("jvp", "fwd", "bwd")) | parts
+        self._origins = origins
         self._is_opaque = parts["like"] is not None
         self.defjvp = Native(lambda rule: self._define(jvp=rule) or rule, "defjvp")
         self.defvjp = Native(lambda fwd, bwd: self._define(fwd=fwd, bwd=bwd), "defvjp")

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from tinyad import backends
 from tinyad.analysis.alias import Aliasing
 from tinyad.analysis.effects import Summary
-from tinyad.custom.barriers import through, varying, with_varying
+from tinyad.custom.barriers import boxed, through, varying, with_varying
 from tinyad.custom.linearity import is_linear
 from tinyad.derivatives import float_leaves, seeds_for, with_floats
 from tinyad.frontend import dtypes
@@ -22,7 +22,7 @@ from tinyad.frontend.containers import leaves, settled
 from tinyad.frontend.control import run_guarded
 from tinyad.frontend.heap import open_region
 from tinyad.frontend.stage import Diverged, builder, current, refuse
-from tinyad.frontend.values import Array, Scalar, Staged, ir_value
+from tinyad.frontend.values import Array, Staged, ir_value
 from tinyad.ir.builder import Builder, static_shape
 from tinyad.ir.core import TRUE, Block, Function, Op, Value, captured, clone_block, substitute
 from tinyad.ir.definition import Control
@@ -159,15 +159,16 @@ def attach(name: str, args: tuple[Any, ...], value: Any, push: Template | None, 
     primals = [arrays.as_array(leaf) for leaf in varying(args)]
     templates = [template for template in (push, pull) if template]
     outer = list(dict.fromkeys(value for template in templates for value in template.captured))
-    rules = [template and _instantiating(template, len(primals), outer, template is push) for template in (push, pull)]
-    if rules.count(None) == 1 and templates[0].is_linear:
-        own = rules[0] or rules[1]
-        assert own
-        rules[rules.index(None)] = routines.transposed(own, is_forward=push is not None)
+    forward_rule = _instantiating(push, len(primals), outer, is_forward=True) if push else None
+    reverse_rule = _instantiating(pull, len(primals), outer, is_forward=False) if pull else None
+    if forward_rule and not reverse_rule and templates[0].is_linear:
+        reverse_rule = routines.transposed(forward_rule, is_forward=True)
+    if reverse_rule and not forward_rule and templates[0].is_linear:
+        forward_rule = routines.transposed(reverse_rule, is_forward=False)
     key = " ".join(backends.fingerprint(template.function) if template else "-" for template in (push, pull))
     positions = [[outer.index(value) for value in template.captured] for template in templates]
-    boxed = [Array.over(x) if x.is_memref else arrays.as_array(Scalar(x, x.scalar.dtype)) for x in outer]
-    return through(Routine(name, None, rules[0], rules[1], key=f"{key} {positions}"), [*primals, *boxed], value)
+    rules = Routine(name, None, forward_rule, reverse_rule, key=f"{key} {positions}")
+    return through(rules, [*primals, *map(boxed, outer)], value)
 
 
 def _instantiating(template: Template, count: int, outer: Sequence[Value], is_forward: bool) -> DerivativeRule:

@@ -11,6 +11,7 @@ from typing import Any
 
 from tinyad.frontend import registry
 from tinyad.frontend.calls import call, takes_choices
+from tinyad.frontend.complex_values import Complex
 from tinyad.frontend.containers import Instance, settled
 from tinyad.frontend.control import distribute, usable
 from tinyad.frontend.functions import Closure, Frame, Native, Partial
@@ -209,6 +210,9 @@ def _refuse_descriptor(cls: type, name: str, raw: Any) -> None:
 def set_attribute(owner: Any, name: str, value: Any) -> None:
     if isinstance(owner, Choice):
         distribute(owner, lambda option: set_attribute(option, name, value))
+        return
+    if isinstance(owner, Complex) and owner.is_array and name in ("real", "imag"):
+        getattr(owner, name)[...] = value
         return
     if not isinstance(owner, Instance):
         refuse(f"the attribute {name} cannot be assigned here", "Keep the value in a variable, and return it.")

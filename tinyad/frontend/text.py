@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from tinyad.frontend.complex_values import Complex
 from tinyad.frontend.containers import Instance, leaves, split
 from tinyad.frontend.kinds import Choice, Ephemeral
 from tinyad.frontend.stage import as_template, current
@@ -35,6 +36,8 @@ def formatted(value: Any, specification: str = "", conversion: str | None = None
     field = "{" + (f"!{conversion}" if conversion else "") + (f":{specification}" if specification else "") + "}"
     if isinstance(value, Text):
         return value
+    if isinstance(value, Complex):
+        return joined([formatted(value.real, specification), " + ", formatted(value.imag, specification), "j"])
     if isinstance(value, Choice) or (isinstance(value, Staged) and not isinstance(value, Scalar | Array)):
         return "..."
     if isinstance(value, Staged):

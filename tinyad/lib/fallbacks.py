@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tinyad.frontend import registry
+from tinyad.frontend.calls import call
 from tinyad.frontend.containers import Instance, leaves, map_leaves
 from tinyad.frontend.functions import Inlined
 from tinyad.frontend.kinds import Ephemeral, Refused
@@ -74,7 +75,7 @@ def _is_pure(function: Any) -> bool:
 
 def _adopt(leaf: Any) -> Any:
     if isinstance(leaf, np.ndarray):
-        return as_array(leaf)
+        return call(np.array, leaf) if leaf.dtype.kind == "c" else as_array(leaf)
     return tuple(leaf) if isinstance(leaf, Iterator) else frozenset(leaf) if isinstance(leaf, set) else leaf
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from tinyad.frontend import dtypes
 from tinyad.frontend.calls import call
-from tinyad.frontend.complex_values import Complex
+from tinyad.frontend.complex_values import Complex, joined
 from tinyad.frontend.registry import implements
 from tinyad.frontend.specialise import static
 from tinyad.frontend.stage import fail
@@ -23,94 +23,83 @@ from tinyad.frontend.values import Array, Size
 from tinyad.lib import arrays, batches, ufuncs
 from tinyad.lib.arrays import as_array, require
 from tinyad.lib.complexes import pairs
+from tinyad.lib.complexes.pairs import both_parts
 from tinyad.lib.routines import invoke, routine
 
 Arrays = Sequence[Array]
 
 
-# The routines. Their last input holds the lengths of the transforms, on the side that is not halved.
+# The routines. A `plan` is an empty array of shape `(0, *lengths)`, which a GPU need not be asked for.
 
 
-def _along_the_others(transform: Any, z: Any, lengths: Any, **options: Any) -> Any:
-    for axis in range(-len(lengths), -1):
+def _along_the_others(transform: Any, z: Any, plan: Any, **options: Any) -> Any:
+    for axis in range(1 - plan.ndim, -1):
         z = transform(z, axis=axis, **options)
     return z
 
 
-def _joined(xp: Any, real: Any, imag: Any) -> Any:
-    z = xp.empty(real.shape, np.promote_types(real.dtype, np.complex64))
-    z.real, z.imag = real, imag
-    return z
-
-
-def _run_fft(xp: Any, real: Any, imag: Any, lengths: Any) -> Sequence[Any]:
-    z = _along_the_others(xp.fft.fft, xp.fft.fft(_joined(xp, real, imag)), lengths)
+def _run_fft(xp: Any, real: Any, imag: Any, plan: Any) -> Sequence[Any]:
+    z = _along_the_others(xp.fft.fft, xp.fft.fft(joined(real, imag)), plan)
     return z.real, z.imag
 
 
-def _run_rfft(xp: Any, x: Any, lengths: Any) -> Sequence[Any]:
-    z = _along_the_others(xp.fft.fft, xp.fft.rfft(x), lengths)
+def _run_rfft(xp: Any, x: Any, plan: Any) -> Sequence[Any]:
+    z = _along_the_others(xp.fft.fft, xp.fft.rfft(x), plan)
     return z.real, z.imag
 
 
-def _run_irfft(xp: Any, real: Any, imag: Any, lengths: Any) -> Sequence[Any]:
-    z, n = _along_the_others(xp.fft.ifft, _joined(xp, real, imag), lengths, norm="forward"), int(lengths[-1])
+def _run_irfft(xp: Any, real: Any, imag: Any, plan: Any) -> Sequence[Any]:
+    z, n = _along_the_others(xp.fft.ifft, joined(real, imag), plan, norm="forward"), plan.shape[-1]
     z.imag[..., :: n // 2 if n % 2 == 0 else n] = 0  # NumPy ignores these, but cuFFT need not
     return [xp.fft.irfft(z, n, norm="forward")]
 
 
-def _fft(real: Array, imag: Array, lengths: Array) -> list[Array]:
-    return invoke(_FFT, [real, imag, lengths], *[(real.shape, real.dtype)] * 2)
+def _fft(parts: Arrays, plan: Array) -> Arrays:
+    return invoke(_FFT, [*parts, plan], *[(parts[0].shape, parts[0].dtype)] * 2)
 
 
-def _ifft(real: Array, imag: Array, lengths: Array) -> list[Array]:
-    return _fft(imag, real, lengths)[::-1]
+def _ifft(parts: Arrays, plan: Array) -> Arrays:
+    return _fft(parts[::-1], plan)[::-1]
 
 
-def _rfft(x: Array, lengths: Array) -> list[Array]:
-    return invoke(_RFFT, [x, lengths], *[((*x.shape[:-1], x.shape[-1] // 2 + 1), x.dtype)] * 2)
+def _rfft(parts: Arrays, plan: Array) -> Arrays:
+    x = parts[0]
+    return invoke(_RFFT, [x, plan], *[((*x.shape[:-1], x.shape[-1] // 2 + 1), x.dtype)] * 2)
 
 
-def _irfft(real: Array, imag: Array, lengths: Array, n: Size) -> list[Array]:
-    return invoke(_IRFFT, [real, imag, lengths], ((*real.shape[:-1], n), real.dtype))
+def _irfft(parts: Arrays, plan: Array) -> Arrays:
+    return invoke(_IRFFT, [*parts, plan], ((*parts[0].shape[:-1], plan.shape[-1]), parts[0].dtype))
 
 
-def _both(given: Sequence[Any]) -> list[Array]:
-    """The derivatives of the two parts, of which one may be absent."""
-    present = given[1] if given[0] is None else given[0]
-    return [call(np.zeros_like, present) if part is None else part for part in given[:2]]
-
-
-def _times_counted(halves: Arrays, n: Size, power: int) -> list[Array]:
+def _times_counted(parts: Arrays, plan: Array, power: int) -> Arrays:
     """Multiplies each frequency by a power of how often it occurs in the whole spectrum."""
-    k, dtype = call(np.arange, halves[0].shape[-1]), halves[0].dtype
-    factors = ufuncs.choose((k == 0) | (2 * k == n), dtype.type(1), dtype.type(2.0**power))
-    return [half * factors for half in halves]
+    k, dtype = call(np.arange, parts[0].shape[-1]), parts[0].dtype
+    factors = ufuncs.choose((k == 0) | (2 * k == plan.shape[-1]), dtype.type(1), dtype.type(2.0**power))
+    return [part * factors for part in parts]
 
 
 _FFT = routine(
     "fft",
     _run_fft,
-    lambda ins, outs, tangents: _fft(*_both(tangents), ins[-1]),
-    lambda ins, outs, adjoints: _ifft(*_both(adjoints), ins[-1]),
+    lambda inputs, _, tangents: _fft(both_parts(tangents), inputs[-1]),
+    lambda inputs, _, adjoints: _ifft(both_parts(adjoints), inputs[-1]),
     on_device=True,
 )
 _RFFT = routine(
     "rfft",
     _run_rfft,
-    lambda ins, outs, tangents: _rfft(tangents[0], ins[-1]),
-    lambda ins, outs, adjoints: _irfft(
-        *_times_counted(_both(adjoints), ins[0].shape[-1], -1), ins[-1], ins[0].shape[-1]
-    ),
+    lambda inputs, _, tangents: _rfft(tangents, inputs[-1]),
+    lambda inputs, _, adjoints: _irfft(_times_counted(both_parts(adjoints), inputs[-1], -1), inputs[-1]),
     on_device=True,
 )
 _IRFFT = routine(
     "irfft",
     _run_irfft,
-    lambda ins, outs, tangents: _irfft(*_both(tangents), ins[-1], outs[0].shape[-1]),
-    lambda ins, outs, adjoints: _times_counted(_rfft(adjoints[0], ins[-1]), outs[0].shape[-1], 1),
+    lambda inputs, _, tangents: _irfft(both_parts(tangents), inputs[-1]),
+    lambda inputs, _, adjoints: _times_counted(_rfft(adjoints, inputs[-1]), inputs[-1], 1),
     on_device=True,
 )
+_TRANSFORMS = {"fft": _fft, "ifft": _ifft, "rfft": _rfft, "irfft": _irfft}
 
 
 # The user's functions
@@ -147,18 +136,16 @@ def _transform(name: str, a: Any, sizes: Sequence[Any], axes: Sequence[Any], nor
     """`name` is that of the one-dimensional transform."""
     if name == "rfft" and pairs.has_complex(a):
         fail(TypeError, "rfft takes a real array")
-    halves = batches.as_floats(a) if name == "rfft" else batches.as_floats(*pairs.parts(a))
-    ndim = halves[0].ndim
+    parts = batches.as_floats(a) if name == "rfft" else batches.as_floats(*pairs.parts(a))
+    ndim = parts[0].ndim
     moved = [arrays.normalize_axis(axis, ndim) for axis in axes]
     if not moved or len(set(moved)) < len(moved) or len(sizes) != len(moved):
         fail(ValueError, "an FFT needs one or more different axes, and as many lengths")
     order = [*(axis for axis in range(ndim) if axis not in moved), *moved]
-    halves = [arrays.transpose(half, order) for half in halves]
-    lengths = _lengths(halves[0].shape[-len(moved) :], sizes, is_halved=name == "irfft")
+    parts = [arrays.transpose(part, order) for part in parts]
+    lengths = _lengths(parts[0].shape[-len(moved) :], sizes, is_halved=name == "irfft")
     needed = [*lengths[:-1], lengths[-1] // 2 + 1] if name == "irfft" else lengths
-    inputs = [*(_resized(half, needed) for half in halves), as_array(lengths, dtypes.INT)]
-    run: dict[str, Callable[..., list[Array]]] = {"fft": _fft, "ifft": _ifft, "rfft": _rfft}
-    results = _irfft(*inputs[:2], inputs[2], lengths[-1]) if name == "irfft" else run[name](*inputs)
+    results = _TRANSFORMS[name]([_resized(part, needed) for part in parts], Array.allocate([0, *lengths], dtypes.INT))
     scale = _scale(arrays.size_of(lengths), norm, is_inverse=name.startswith("i"))
     results = [arrays.transpose(result, [order.index(axis) for axis in range(ndim)]) for result in results]
     results = results if scale is None else [result * scale for result in results]
@@ -208,7 +195,7 @@ def _register_family(name: str) -> None:
     _register(f"{name}2", lambda a, s=None, axes=(-2, -1), norm=None: _many_axes(name, a, s, axes, norm))
 
 
-for _name in ("fft", "ifft", "rfft", "irfft"):
+for _name in _TRANSFORMS:
     _register_family(_name)
 _register("hfft", functools.partial(_hermitian, is_inverse=False))
 _register("ihfft", functools.partial(_hermitian, is_inverse=True))

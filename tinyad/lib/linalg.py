@@ -19,7 +19,7 @@ from tinyad.ir.ops.func import Routine
 from tinyad.lib import arrays, batches, small_matrices, ufuncs
 from tinyad.lib.arrays import as_array, unwrapped
 from tinyad.lib.batches import as_square, flipped, lower, per_matrix, upper
-from tinyad.lib.routines import as_ufunc, attach, evaluate, fallible, routine, scipy_linalg
+from tinyad.lib.routines import as_ufunc, attach, evaluate, fallible, routine, scipy_module
 from tinyad.lib.small_matrices import NOT_DEFINITE, SINGULAR, is_small
 
 Arrays = Sequence[Array]
@@ -43,14 +43,14 @@ def _solve(xp: Any, a: Any, b: Any) -> Sequence[Any]:
 def _solve_lower(xp: Any, a: Any, b: Any) -> Sequence[Any]:
     if a.ndim > 2 or not b.size:
         return [xp.linalg.solve(xp.tril(a), b)]
-    return [scipy_linalg(xp).solve_triangular(a, b, lower=True, check_finite=False)]
+    return [scipy_module("linalg").solve_triangular(a, b, lower=True, check_finite=False)]
 
 
 @fallible(1)
 def _solve_upper(xp: Any, a: Any, b: Any) -> Sequence[Any]:
     if a.ndim > 2 or not b.size:
         return [xp.linalg.solve(xp.triu(a), b)]
-    return [scipy_linalg(xp).solve_triangular(a, b, check_finite=False)]
+    return [scipy_module("linalg").solve_triangular(a, b, check_finite=False)]
 
 
 def _solver(run: Any, part: Callable[[Array], Array], for_transpose: Callable[[], Solver]) -> Solver:

@@ -6,18 +6,34 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.frontend.calls import call
+from tinyad.frontend.calls import call, truth
 from tinyad.frontend.containers import settled
+from tinyad.frontend.control import branch
 from tinyad.frontend.registry import implements
 from tinyad.frontend.specialise import static
 from tinyad.frontend.stage import fail
-from tinyad.frontend.values import Array
+from tinyad.frontend.values import Array, Scalar
 from tinyad.lib import arrays, batches, folds, spectral
 from tinyad.lib.arrays import as_array
 from tinyad.lib.ufuncs import choose
 
 
+def _power_norm(x: Array, order: Any, axes: tuple[int, ...]) -> Any:
+    return as_array((abs(x) ** order).sum(axes) ** (1 / order), x.dtype)[()]
+
+
+def _norm_of_any_order(x: Array, order: Scalar, axes: tuple[int, ...], special: list[float]) -> Any:
+    if not special:
+        return _power_norm(x, order, axes)
+    first, *others = special
+    return branch(
+        truth(order == first), lambda: _vector_norm(x, first, axes), lambda: _norm_of_any_order(x, order, axes, others)
+    )
+
+
 def _vector_norm(x: Array, order: Any, axes: tuple[int, ...]) -> Any:
+    if isinstance(order, Scalar):
+        return _norm_of_any_order(x, order, axes, [np.inf, -np.inf, 0])
     if order is None or order == 2:
         return call(np.sqrt, (x * x).sum(axes))
     if isinstance(order, str):
@@ -26,7 +42,7 @@ def _vector_norm(x: Array, order: Any, axes: tuple[int, ...]) -> Any:
         return abs(x).max(axes) if order > 0 else abs(x).min(axes)
     if order in (0, 1):
         return (abs(x) if order else as_array(x != 0, x.dtype)).sum(axes)
-    return (abs(x) ** order).sum(axes) ** (1 / order)
+    return _power_norm(x, order, axes)
 
 
 def _matrix_norm(x: Array, order: Any, axes: tuple[int, ...]) -> Any:
@@ -48,9 +64,10 @@ def _singular_at_zero(size: Any) -> Any:
 
 
 def _norm(kind: Any, x: Array, order: Any, axes: tuple[int, ...], keepdims: Any) -> Any:
-    order = static(order, "the order of a norm")
+    may_vary = kind is _vector_norm and isinstance(order, Scalar) and order.dtype.kind == "f"
+    order = order if may_vary else static(order, "the order of a norm")
     result = settled(kind(x, order, axes))
-    if order in (1, np.inf):
+    if may_vary or order in (1, np.inf):
         result = _singular_at_zero(result)
     return folds.finish(as_array(result), axes, keepdims, None)
 

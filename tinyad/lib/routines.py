@@ -27,7 +27,7 @@ from tinyad.ir.ops.func import DerivativeRule, Routine
 from tinyad.lib import arrays, ufuncs
 
 Run = Callable[..., Sequence[Any]]
-"""`run(xp, *arrays)`, with NumPy or CuPy as `xp`. It is a module's function, so that code on disk can name it."""
+"""`run(xp, *arrays)`, where `xp` is NumPy or, if `on_device`, CuPy. Code on disk can name only a module's function."""
 Rule = Callable[[Sequence[Array], Sequence[Array], Sequence[Any]], Sequence[Any]]
 """A `DerivativeRule` on staged arrays. It may leave out zero derivatives at the end, and must add no inputs."""
 
@@ -127,9 +127,8 @@ def fallible(results: int) -> Callable[[Run], Run]:
     def decorate(run: Run) -> Run:
         @functools.wraps(run)
         def reporting(xp: Any, *arrays: Any) -> Sequence[Any]:
-            raising = np.errstate(all="ignore") if xp is np else _cupyx().errstate(linalg="raise")
             try:
-                with raising:
+                with np.errstate(all="ignore"):
                     return (*run(xp, *arrays), True)
             except np.linalg.LinAlgError:
                 return (*[0] * results, False)
@@ -139,9 +138,6 @@ def fallible(results: int) -> Callable[[Run], Run]:
     return decorate
 
 
-def _cupyx() -> Any:
-    return importlib.import_module("cupyx")
-
-
-def scipy_linalg(xp: Any) -> Any:
-    return importlib.import_module("scipy.linalg" if xp is np else "cupyx.scipy.linalg")
+def scipy_module(name: str) -> Any:
+    """For a routine to call as it runs, since SciPy is slow to import."""
+    return importlib.import_module(f"scipy.{name}")

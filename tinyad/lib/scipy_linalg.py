@@ -23,7 +23,7 @@ from tinyad.lib.arrays import as_array, require
 from tinyad.lib.batches import flipped
 from tinyad.lib.complexes import algebra, pairs
 from tinyad.lib.linalg import solve_lower, solve_upper, solve_with
-from tinyad.lib.routines import as_ufunc, attach, evaluate, fallible, invoke, routine, scipy_linalg
+from tinyad.lib.routines import as_ufunc, attach, evaluate, fallible, invoke, routine, scipy_module
 from tinyad.lib.small_matrices import SINGULAR
 from tinyad.lib.ufuncs import choose
 
@@ -143,7 +143,7 @@ def norm(a: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, check
 
 
 def _run_lu(xp: Any, a: Any) -> Sequence[Any]:
-    return tuple(scipy_linalg(xp).lu_factor(a, check_finite=False))
+    return tuple(scipy_module("linalg").lu_factor(a, check_finite=False))
 
 
 @compiled
@@ -199,7 +199,9 @@ def lu_solve(lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False, 
 
 @fallible(1)
 def _solve_banded(xp: Any, bands: Any, b: Any, above: Any) -> Sequence[Any]:
-    return [scipy_linalg(xp).solve_banded((len(bands) - 1 - int(above), int(above)), bands, b, check_finite=False)]
+    return [
+        scipy_module("linalg").solve_banded((len(bands) - 1 - int(above), int(above)), bands, b, check_finite=False)
+    ]
 
 
 def _diagonals(bands: Array, above: int) -> list[tuple[int, slice, slice]]:
@@ -258,7 +260,7 @@ def solve_banded(
 @fallible(2)
 def _eigh(xp: Any, a: Any) -> Sequence[Any]:
     """SciPy's driver is not NumPy's, and chooses other signs."""
-    return tuple(scipy_linalg(xp).eigh(a, check_finite=False))
+    return tuple(scipy_module("linalg").eigh(a, check_finite=False))
 
 
 @implements("scipy.linalg.eigh")
@@ -282,7 +284,7 @@ implements("scipy.linalg.eigvalsh")(
 
 
 def _run_expm(xp: Any, a: Any) -> Sequence[Any]:
-    return [scipy_linalg(xp).expm(a)]
+    return [scipy_module("linalg").expm(a)]
 
 
 def _exponential_change(a: Array, direction: Array) -> Any:

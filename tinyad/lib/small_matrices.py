@@ -75,7 +75,7 @@ class _Factors:
         return [row[k] for k, row in enumerate(self.rows)]
 
     def signed_product(self, factors: Sequence[Value]) -> Value:
-        is_odd = functools.reduce(op(arith.xori), (swap for _, _, swap in self.swaps), FALSE)
+        is_odd = functools.reduce(op(arith.xori), [FALSE, *(swap for _, _, swap in self.swaps)])
         product = functools.reduce(multiply, factors)
         return select(is_odd, _negative(product), product)
 

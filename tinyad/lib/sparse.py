@@ -1,4 +1,4 @@
-"""SciPy's sparse matrices, as constant factors of dense arrays. Their arrays are read on every call, like any others."""
+"""SciPy's sparse matrices, as constant factors of dense arrays. Their arrays are read on every call."""
 
 from __future__ import annotations
 

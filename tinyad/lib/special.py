@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -25,7 +24,7 @@ from tinyad.ir.ops import ad
 from tinyad.ir.ops import math as ops
 from tinyad.lib import arrays, routines, ufuncs
 from tinyad.lib.arrays import as_array, unwrapped
-from tinyad.lib.routines import as_ufunc
+from tinyad.lib.routines import as_ufunc, scipy_module
 from tinyad.lib.ufuncs import choose
 
 Formula = Callable[..., Any]
@@ -107,20 +106,16 @@ _elementwise("entr", lambda x: choose(x < 0, -np.inf, -_times(x, np.log(x))))
 # Ufuncs that SciPy itself evaluates
 
 
-def _scipy_special() -> Any:
-    return importlib.import_module("scipy.special")
-
-
 def _run_ndtri(xp: Any, p: Any) -> Sequence[Any]:
-    return [_scipy_special().ndtri(p)]
+    return [scipy_module("special").ndtri(p)]
 
 
 def _run_erfinv(xp: Any, x: Any) -> Sequence[Any]:
-    return [_scipy_special().erfinv(x)]
+    return [scipy_module("special").erfinv(x)]
 
 
 def _run_polygamma(xp: Any, x: Any, order: Any) -> Sequence[Any]:
-    return [_scipy_special().polygamma(order, x)]
+    return [scipy_module("special").polygamma(order, x)]
 
 
 def _evaluated(run: routines.Run, slope: Formula) -> Formula:

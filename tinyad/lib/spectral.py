@@ -46,7 +46,7 @@ class QRResult(NamedTuple):
     R: Any
 
 
-def _reciprocal_gaps(values: Array, what: str) -> Any:
+def reciprocal_gaps(values: Any, what: str) -> Any:
     """`1 / (values[j] - values[i])`, and 0 on the diagonal.
 
     Where values repeat, even a smooth function of the matrix has a term that the chain rule cannot see.
@@ -56,7 +56,7 @@ def _reciprocal_gaps(values: Array, what: str) -> Any:
     noise = np.abs(values).max(-1, keepdims=True)[..., None] * (_ROUNDING * np.finfo(values.dtype).eps)
     message = f"the vectors of a matrix with repeated {what} have no derivative; use only the values, or break the tie"
     require(((np.abs(gaps) <= noise) & ~on_diagonal).sum() == 0, UnsupportedError, message)
-    return choose(on_diagonal, 0, 1 / choose(on_diagonal, 1, gaps))
+    return np.where(on_diagonal, 0, 1 / np.where(on_diagonal, 1, gaps))
 
 
 # Symmetric matrices. The inputs of the rules are the matrix and the constant results.
@@ -80,7 +80,7 @@ def _eigenvalues_reverse(inputs: Arrays, outputs: Arrays, adjoints: Arrays) -> A
 
 
 def _eigenvalue_gaps(a: Array, values: Array, vectors: Array) -> Any:
-    return _reciprocal_gaps(attach(_EIGENVALUES, a, vectors, values), "eigenvalues")
+    return reciprocal_gaps(attach(_EIGENVALUES, a, vectors, values), "eigenvalues")
 
 
 def _eigenvectors_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
@@ -154,7 +154,7 @@ def _left_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
     u, s, v = _thin(a, u, s, v)
     moved, across = tangents[0] @ v, s[..., None, :]
     within = flipped(u) @ moved
-    gaps = _reciprocal_gaps(s, "singular values")
+    gaps = reciprocal_gaps(s, "singular values")
     sums = choose(batches.identity(s.shape[-1], dtypes.BOOL), 1, across + flipped(across))
     turn = gaps / sums * (within * across + flipped(within * across))
     is_tall = a.shape[-2] > a.shape[-1]
@@ -177,6 +177,20 @@ def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
 
 
 implements(np.linalg.svdvals)(lambda x, /: svd(x, compute_uv=False))
+
+
+@implements(np.linalg.matrix_rank)
+def matrix_rank(A: Any, tol: Any = None) -> Any:
+    a = as_matrices(A)
+    sizes = settled(svd(a, compute_uv=False))
+    noise = arrays.larger(*a.shape[-2:]) * float(np.finfo(a.dtype).eps)
+    return (sizes > (sizes[..., :1] * noise if tol is None else as_array(tol)[..., None])).sum(-1)
+
+
+@implements(np.linalg.cond)
+def cond(x: Any, /) -> Any:
+    sizes = settled(svd(x, compute_uv=False))
+    return choose(sizes[..., -1] == 0, np.inf, sizes[..., 0] / sizes[..., -1])
 
 
 # QR

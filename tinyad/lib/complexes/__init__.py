@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,16 +14,16 @@ from tinyad.frontend.containers import leaves, map_leaves
 from tinyad.frontend.functions import Native
 from tinyad.frontend.stage import refuse
 from tinyad.frontend.values import Staged
-from tinyad.lib.complexes import algebra, arithmetic, pairs, structure
+from tinyad.lib.complexes import algebra, arithmetic, factorizations, pairs, structure
 
-__all__ = ["algebra", "arithmetic", "structure"]
+__all__ = ["algebra", "arithmetic", "factorizations", "structure"]
 
 _NUMERIC_PACKAGES = ("numpy", "scipy", "cupy", "cupyx")
 _METHOD = "ndarray."
 
 
 @functools.cache
-def _rules_by_implementation() -> dict[Callable[..., Any], pairs.Rule]:
+def _rules_by_implementation() -> dict[Any, pairs.Rule]:
     """So that a method, or CuPy's function, shares the rule of the function that it stands for."""
     tables: list[dict[Any, Any]] = [registry.FUNCTIONS, registry.METHODS, registry.ATTRIBUTES]
     return {table[key]: rule for key, rule in pairs.RULES.items() for table in tables if key in table}

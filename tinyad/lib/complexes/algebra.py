@@ -20,8 +20,6 @@ from tinyad.lib.arrays import as_array
 from tinyad.lib.complexes import pairs
 from tinyad.lib.complexes.pairs import RULES, Rule, as_complex_array, extends, has_complex
 
-_LARGEST_EXPANDED = 4
-
 
 def _expanded(real: Callable[..., Any], args: Sequence[Any]) -> tuple[Any, Any]:
     """The two parts of a function that is linear in each argument. An imaginary part may be None."""
@@ -59,7 +57,7 @@ def _embedded(a: Complex) -> Any:
     return np.concatenate([np.concatenate([a.real, -a.imag], -1), np.concatenate([a.imag, a.real], -1)], -2)
 
 
-def _as_square(a: Any) -> Complex:
+def as_square(a: Any) -> Complex:
     z = as_complex_array(a)
     batches.as_square(z.real)
     return z
@@ -69,7 +67,7 @@ def through_real_matrix(function: Callable[[Any], Any]) -> Callable[[Any], Compl
     """For a function of a matrix that is a limit of rational ones."""
 
     def complex_function(a: Any) -> Complex:
-        z = _as_square(a)
+        z = as_square(a)
         whole, n = function(_embedded(z)), z.shape[-1]
         return pairs.combined(whole[..., :n, :n], whole[..., n:, :n])  # type: ignore[no-any-return]
 
@@ -84,45 +82,17 @@ def solve(a: Any, b: Any) -> Any:
     z = as_complex_array(b)
     if not has_complex(a):
         return pairs.combined(*(call(np.linalg.solve, settled(a), part) for part in (z.real, z.imag)))
-    a, axis = _as_square(a), max(z.ndim - 2, 0)
+    a, axis = as_square(a), max(z.ndim - 2, 0)
     x, n = call(np.linalg.solve, _embedded(a), np.concatenate([z.real, z.imag], axis)), a.shape[-1]
     return pairs.combined(*((x[..., :n], x[..., n:]) if z.ndim == 1 else (x[..., :n, :], x[..., n:, :])))
 
 
 @extends(np.linalg.matrix_power)
 def matrix_power(a: Any, n: Any) -> Any:
-    z, n = _as_square(a), operator.index(static(n, "the power of a matrix"))
+    z, n = as_square(a), operator.index(static(n, "the power of a matrix"))
     if n == 0:
         return as_complex_array(call(np.linalg.matrix_power, z.real, 0))
     return ufuncs.repeated_product(inv(z) if n < 0 else z, abs(n), operator.matmul)
-
-
-@extends(np.linalg.det)
-def det(a: Any) -> Any:
-    z = _as_square(a)
-    size = z.shape[-1]
-    if not isinstance(size, int) or not 0 < size <= _LARGEST_EXPANDED:
-        refuse(f"np.linalg.det of a complex matrix is supported up to {_LARGEST_EXPANDED} rows")
-
-    @functools.cache
-    def minor(columns: tuple[int, ...]) -> Any:
-        entries = [z[..., size - len(columns), column] for column in columns]
-        if len(columns) == 1:
-            return +entries[0]
-        terms = [entry * minor(columns[:k] + columns[k + 1 :]) for k, entry in enumerate(entries)]
-        return functools.reduce(lambda rest, term: term - rest, reversed(terms))
-
-    return minor(tuple(range(size)))
-
-
-@extends(np.linalg.eigvalsh)
-def eigvalsh(a: Any, UPLO: str = "L") -> Any:
-    """The real matrix has each eigenvalue twice."""
-    z = _as_square(a)
-    x, y = (batches.flipped(z.real), -batches.flipped(z.imag)) if UPLO.upper() == "U" else (z.real, z.imag)
-    strict = settled(batches.lower(y, 0))
-    twice = call(np.linalg.eigvalsh, _embedded(Complex(batches.mirrored(x), strict - batches.flipped(strict))), UPLO)
-    return (twice[..., ::2] + twice[..., 1::2]) / 2
 
 
 def _norm(real: Any, /, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:

@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from tinyad.frontend import dtypes
-from tinyad.frontend.calls import call, compiled
+from tinyad.frontend.calls import call, compiled, truth
 from tinyad.frontend.complex_values import Complex, from_parts, is_complex, is_complex_number
+from tinyad.frontend.containers import settled
+from tinyad.frontend.control import branch
 from tinyad.frontend.exceptions import catches
 from tinyad.frontend.registry import attribute, implements, method
 from tinyad.frontend.specialise import static
@@ -204,6 +206,14 @@ for _function, _implementation in _FOR_ALL_VALUES.items():
 attribute("real")(_FOR_ALL_VALUES[np.real])
 attribute("imag")(_FOR_ALL_VALUES[np.imag])
 method("conj", "conjugate")(extends("conj")(_conjugate))
+
+
+@implements(np.emath.sqrt)
+@extends(np.emath.sqrt)
+def sqrt_of_any_sign(x: Any) -> Any:
+    x = settled(as_operand(x))
+    needs_complex = is_complex(x) or truth(call(np.any, x < 0))
+    return branch(needs_complex, lambda: apply(np.sqrt, as_complex(x)), lambda: call(np.sqrt, x))
 
 
 @extends(np.isclose)

@@ -122,11 +122,12 @@ def common_part_dtype(operands: Sequence[Any]) -> DType:
     return part_dtype(np.result_type(ufuncs.common_dtype(*reals, 0.0), np.complex64))
 
 
-def _pair_readers(operands: Sequence[Any]) -> tuple[list[Array], list[Array], DType]:
+def _flattened(operands: Sequence[Any]) -> tuple[list[Array], DType]:
+    """Two arrays for each operand, and the dtype in which to work."""
     dtype = common_part_dtype(operands)
     pairs = [(x.real, x.imag) if isinstance(x, Complex) else (x, 0.0) for x in operands]
     flat = [as_array(part, dtype if arrays.is_number(part) else None) for pair in pairs for part in pair]
-    return flat[::2], flat, dtype
+    return flat, dtype
 
 
 def _run(kernel: Callable[..., Any], values: Sequence[Value], dtype: DType) -> Any:
@@ -137,7 +138,7 @@ def _run(kernel: Callable[..., Any], values: Sequence[Value], dtype: DType) -> A
 
 def to_real(kernel: Callable[..., Any], operands: Sequence[Any], is_test: bool = False) -> Any:
     """Maps a kernel that takes pairs of numbers, and gives one number or, if `is_test`, one boolean."""
-    _, flat, dtype = _pair_readers(operands)
+    flat, dtype = _flattened(operands)
     result = dtypes.BOOL if is_test else dtype
     return arrays.elementwise(
         lambda *values: ir_value(_run(kernel, values, dtype), result), flat, [dtype] * len(flat), result
@@ -146,7 +147,8 @@ def to_real(kernel: Callable[..., Any], operands: Sequence[Any], is_test: bool =
 
 def to_complex(kernel: Callable[..., Any], operands: Sequence[Any]) -> Any:
     """Maps a kernel that takes pairs of numbers, and gives a pair. One loop fills both parts."""
-    reals, flat, dtype = _pair_readers(operands)
+    flat, dtype = _flattened(operands)
+    reals = flat[::2]
     shape = arrays.broadcast_shapes(*(array.shape for array in reals))
     readers = [arrays.broadcast_reader(array, shape) for array in flat]
 
@@ -169,6 +171,12 @@ def to_complex(kernel: Callable[..., Any], operands: Sequence[Any]) -> Any:
 def combined(real: Any, imag: Any) -> Any:
     """A new number or array from two real ones, which are broadcast together."""
     return to_complex(lambda x, y: (x[0], y[0]), [real, imag])
+
+
+def both_parts(given: Sequence[Any]) -> list[Array]:
+    """The derivatives that a rule is given for the two parts of its first array, of which one may be absent."""
+    present = given[1] if given[0] is None else given[0]
+    return [call(np.zeros_like, present) if part is None else part for part in given[:2]]
 
 
 def weakened(value: Any) -> Any:

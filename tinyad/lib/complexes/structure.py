@@ -74,9 +74,9 @@ def _named(names: str, module: Any = np) -> list[Any]:
 _ON_FIRST = """
     array asarray ascontiguousarray asfortranarray copy astype reshape ravel resize transpose matrix_transpose swapaxes
     moveaxis rollaxis expand_dims squeeze broadcast_to flip flipud fliplr rot90 split array_split hsplit vsplit dsplit
-    unstack concatenate stack vstack hstack dstack column_stack block roll tile repeat take take_along_axis delete compress
+    unstack concatenate stack vstack hstack dstack column_stack block roll tile repeat take take_along_axis
     diag diagflat diagonal trace tril triu sum mean average cumsum diff ediff1d gradient trapezoid round nan_to_num
-    atleast_1d atleast_2d atleast_3d polyder
+    atleast_1d atleast_2d atleast_3d polyder delete compress
 """
 _METHODS = "T mT copy astype reshape flatten transpose item"
 RULES.update(dict.fromkeys([*_named(_ON_FIRST), *_METHODS.split(), np.add.reduce, np.add.accumulate], by_parts(0)))
@@ -143,7 +143,7 @@ def _of_real_part(real: Any, /, a: Any, *args: Any, **kwargs: Any) -> Any:
     return real(parts(a)[0], *args, **kwargs)
 
 
-RULES.update(dict.fromkeys([*_named("shape ndim size diag_indices_from"), "size"], _of_real_part))
+RULES.update(dict.fromkeys([*_named("shape ndim size iterable diag_indices_from"), "size"], _of_real_part))
 
 
 @extends(np.result_type)
