@@ -104,12 +104,24 @@ def define(code, names):
     return namespace["row"]
 
 
-def check(row, n, m):
+def _prepare(code, n, m):
     available = make_inputs(n, m)
-    used = {node.id for node in ast.walk(ast.parse(row.code)) if isinstance(node, ast.Name)}
+    used = {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
     names = [name for name in available if name in used]
-    function = define(row.code, names)
-    args = [np.zeros(n, bool), np.zeros(m, bool), *(available[name] for name in names)]
+    return define(code, names), [np.zeros(n, bool), np.zeros(m, bool), *(available[name] for name in names)]
+
+
+def plain_error(code, n, m):
+    """The type of what NumPy raises, if anything."""
+    try:
+        _plain(*_prepare(code, n, m))
+    except (IndexError, ValueError) as error:
+        return type(error)
+    return None
+
+
+def check(row, n, m):
+    function, args = _prepare(row.code, n, m)
     if row.error:
         _check_error(row, function, args)
         return

@@ -26,6 +26,9 @@ ROWS = [
         "made = np.delete(F, 0, 0), np.insert(F, 1, 0, 0), np.tile(F, 1), np.take(F, i, 1), "
         "A[:, i], np.sort(F, 0)\nfor a in made: a.ravel()[0] = 9\nmade"
     ),
+    "a = np.outer(np.ones(k + 2), A[0, :k + 2]); b = a[1:, 1:].ravel(); "
+    "c = a.T.reshape(-1, 2); a += s; b[0] = t; a, b, c",
+    refused("either a view or a copy", "a = A[:k - 1, :k].ravel(); a[0] = s; A"),
     raises(ValueError, "A.reshape(n, n)"),
     "np.concatenate([x, u, [s]]), np.concatenate((A, B), -1), np.concatenate((A, x), None), np.concatenate([i, x32])",
     "np.stack([x, y], -1), np.stack([x * a for a in u]), np.vstack([A, u]), np.hstack([s, x]), np.hstack([A, M])",

@@ -315,9 +315,14 @@ def broadcast_to(array: Array, shape: Sequence[Size]) -> Array:
     return stretched
 
 
-def assume_unwritten(arrays: Sequence[Array], cause: str, advice: str) -> None:
-    """Has the program refused if it may write one of the arrays after this point."""
-    builder().create(memref.assume_unwritten, [array.buffer for array in arrays], cause=cause, advice=advice)
+def assume_unwritten(arrays: Sequence[Array], cause: str, advice: str, unless: Any = False) -> None:
+    """Has the program refused if it may write one of the arrays after this point, but for runs in which `unless`."""
+    emit, buffers, is_excused = builder(), [array.buffer for array in arrays], ir_value(unless, dtypes.BOOL)
+
+    def claim() -> None:
+        emit.create(memref.assume_unwritten, buffers, cause=cause, advice=advice, if_reached=is_excused is not FALSE)
+
+    emit.branch(emit.negate(is_excused), claim)
 
 
 # Maps and stores

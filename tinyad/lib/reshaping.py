@@ -1,6 +1,7 @@
 """Reshaping, which gives a view wherever NumPy does and a copy wherever NumPy does.
 
-Where only the run could tell which, the result is a copy, and a later write to either array is refused.
+Where only the run can tell which, the result is a copy. If either array is written later, a run in which NumPy may
+have given a view is refused.
 """
 
 from __future__ import annotations
@@ -108,7 +109,21 @@ def is_contiguous(array: Array) -> bool | None:
     return _can_merge(array, _long_axes(array.shape), densely=True)
 
 
-def copy_for_view(array: Array, is_view: bool | None) -> Array:
+def _has_break(array: Array, shape: Shape | None) -> Any:
+    """Whether, at run time, the strides surely rule out a view of that shape; with None, a contiguous one."""
+    if (place := Strided.of(array)) is None:
+        return False
+    axes, sizes, strides = _long_axes(array.shape), array.shape, [integer(stride) for stride in place.strides]
+    seams = [arrays.size_of(shape[:k]) for k in range(1, len(shape))] if shape else []
+    found = shape is None and (sizes[axes[-1]] > 1) & (strides[axes[-1]] != 1)
+    for a, b in itertools.pairwise(axes):
+        step_over = integer(builder().mul(place.strides[b], ir_value(sizes[b])))
+        jumps = (sizes[a] > 1) & (sizes[b] > 1) & (strides[a] != step_over)
+        found = found | functools.reduce(operator.and_, (seam != arrays.size_of(sizes[:b]) for seam in seams), jumps)
+    return found
+
+
+def copy_for_view(array: Array, is_view: bool | None, shape: Shape | None = None) -> Array:
     """A row-major copy, where NumPy makes one too (`is_view` is False) or may not (None)."""
     copied = arrays.copy(array, range(array.ndim))
     if is_view is None:
@@ -116,6 +131,7 @@ def copy_for_view(array: Array, is_view: bool | None) -> Array:
             [array, copied],
             "NumPy may give either a view or a copy here, and one of the two arrays is written later",
             "Call .copy() first if a copy is meant, or subscript the original array if a view is.",
+            unless=_has_break(array, shape),
         )
     return copied
 
@@ -159,7 +175,7 @@ def reshaped(array: Array, shape: Sequence[Size], only_read: bool = False) -> Ar
         cannot_split = len(into) == 1 or all(isinstance(size, int) for size in sizes)
         verdicts.append(_can_merge(array, old) or (_can_merge(array, old) if cannot_split else None))
     if not all(verdicts):
-        array = copy_for_view(array, False if only_read or False in verdicts else None)
+        array = copy_for_view(array, False if only_read or False in verdicts else None, new)
     return _as_view(array, new, groups)
 
 

@@ -12,7 +12,7 @@ from tinyad.analysis.alias import Aliasing, base
 from tinyad.analysis.effects import Summary
 from tinyad.analysis.slices import backward_slice
 from tinyad.ir.builder import Builder
-from tinyad.ir.core import Function, Op, Value, captured, substitute
+from tinyad.ir.core import FALSE, Function, Op, Value, captured, substitute
 from tinyad.ir.definition import Control
 from tinyad.ir.errors import UnsupportedError
 from tinyad.ir.ops import memref
@@ -74,7 +74,11 @@ def _check_unwritten(function: Function) -> None:
             for write in writes:
                 within = lifetime if base(write.target) is base(buffer) else None
                 if aliasing.share_roots(buffer, write.target) and order.may_follow(claim, write.op, within):
-                    raise UnsupportedError(claim.attrs["cause"], claim.attrs["advice"], claim.location)
+                    cause, advice = claim.attrs["cause"], claim.attrs["advice"]
+                    if not claim.attrs.get("if_reached"):
+                        raise UnsupportedError(cause, advice, claim.location)
+                    builder.check(FALSE, UnsupportedError, f"{cause}. {advice}")
+                    return []
         return []
 
     order = aliasing.order
