@@ -3,14 +3,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: test test-all test-cuda gpu-check fuzz lint demo
+.PHONY: test frameworks test-cuda gpu-check fuzz lint demo
 
 test: $(VENV)/has-dev
 	$(BIN)/python -m pytest
 
-# Also runs the tests against PyTorch and JAX, which are large downloads.
-test-all: $(VENV)/has-frameworks
-	TINYAD_TEST_EXTRAS=required $(BIN)/python -m pytest
+# PyTorch and JAX are large downloads. Without them, `test` skips the tests against them.
+frameworks: $(VENV)/has-frameworks
 
 # Every case in the CUDA emulator, where `test` takes a sample.
 test-cuda: $(VENV)/has-dev

@@ -9,4 +9,4 @@ import pytest
 def import_or_skip(name):
     if os.environ.get("TINYAD_TEST_EXTRAS") == "required":
         return importlib.import_module(name)
-    return pytest.importorskip(name, reason=f"{name} is not installed; `make test-all` installs it")
+    return pytest.importorskip(name, reason=f"{name} is not installed; `make frameworks` installs it")
