@@ -71,7 +71,7 @@ def array(
         converted = _without_gaps(converted, axes)
     if copy is False and converted is not object:
         raise ValueError("Unable to avoid copy while creating an array as requested.")
-    return converted[(None,) * (ndmin - converted.ndim)] if ndmin > converted.ndim else converted  # type: ignore[no-any-return]
+    return converted[(None,) * (ndmin - converted.ndim)] if ndmin > converted.ndim else converted
 
 
 @implements(np.asarray, np.asanyarray)

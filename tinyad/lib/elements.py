@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,11 @@ from tinyad.frontend import dtypes, iteration, registry
 from tinyad.frontend.calls import call, compiled
 from tinyad.frontend.containers import List, settled
 from tinyad.frontend.functions import Native, Partial
-from tinyad.frontend.guards import Origin
-from tinyad.frontend.inputs import Inputs
 from tinyad.frontend.iteration import Indexed
 from tinyad.frontend.registry import attribute, implements, method
-from tinyad.frontend.stage import refuse
+from tinyad.frontend.stage import current, refuse
 from tinyad.frontend.values import Array, Scalar, integer, ir_value
+from tinyad.ir.linear import MAX_EXTENT
 from tinyad.lib import arrays, axes, creation, indexing, picking, reshaping
 from tinyad.lib.arrays import as_array, require
 
@@ -110,7 +110,7 @@ def ndenumerate(arr: Any) -> Indexed:
 def fromiter(iter: Any, dtype: Any, count: Any = -1) -> Any:
     items, wanted = as_array(iteration.to_list(iter), dtype), arrays.as_index(count)
     require(wanted <= items.shape[0], ValueError, "iterator too short")
-    return items if isinstance(wanted, int) and wanted < 0 else items[: wanted + (wanted < 0) * arrays.MAX_EXTENT]
+    return items if isinstance(wanted, int) and wanted < 0 else items[: wanted + (wanted < 0) * MAX_EXTENT]
 
 
 @compiled
@@ -153,11 +153,18 @@ def vectorize(pyfunc: Any, otypes: Any = None) -> Partial:
     return Partial(Native(_call_vectorized, "np.vectorize"), (pyfunc, otypes))
 
 
-def _import_vectorized(inputs: Inputs, origin: Origin, value: Any) -> Any:
-    if type(value) is not np.vectorize or value.signature or value.excluded:
-        return NotImplemented
-    inputs.guards.require(origin, "{0}.signature is None and not {0}.excluded and {0}.otypes == {1}", value.otypes)
-    return vectorize(inputs.attribute(origin, "pyfunc"), value.otypes)
+def _vectorized_outside(function: Any) -> Callable[..., Any] | None:
+    if type(function) is not np.vectorize:
+        return None
+
+    def run(*args: Any) -> Array:
+        inputs = current().inputs
+        origin = inputs.origin_of(function)
+        if inputs.attribute(origin, "signature") or function.excluded:
+            refuse("np.vectorize is not supported with `signature` or `excluded`", "Write the loop out.")
+        return _call_vectorized(inputs.attribute(origin, "pyfunc"), inputs.attribute(origin, "otypes"), *args)
+
+    return run
 
 
-registry.IMPORTERS.append(_import_vectorized)
+registry.FALLBACKS.insert(0, _vectorized_outside)

@@ -41,7 +41,7 @@ def linspace(
     first, last = settled(tuple(arrays.unwrapped(as_array(end, natural)) for end in ends))
     gaps = count - 1 if endpoint else count
     step = settled((last - first) / arrays.larger(gaps, 1))
-    index = _steps(*as_shape(count), step.ndim)
+    index = _steps(as_shape(count)[0], step.ndim)
     points = as_array(index, natural) * step + first
     if endpoint:
         points = choose(index == arrays.larger(gaps, 1), last, points)
@@ -160,8 +160,8 @@ indexing.READERS.update(_MAKERS)
 
 
 def _import_by_identity(inputs: Inputs, origin: Origin, value: Any) -> Any:
-    """For `from numpy import r_`."""
-    if type(value) not in _MAKERS:
+    """For `from numpy import r_`, and for what `np.vectorize` made."""
+    if type(value) not in (*_MAKERS, np.vectorize):
         return NotImplemented
     inputs.guards.require(origin, "{0} is {1}", value)
     return value

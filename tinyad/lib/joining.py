@@ -63,10 +63,11 @@ def _join_in_a_loop(items: Indexed, axis: Any, prepare: Callable[[Any], Array], 
     def measure(k: Value, start: Value) -> list[Value]:
         return [emit.add(start, ir_value(prepare(items.nth(integer(k))).shape[along]))]
 
-    def place(k: Value, start: Value) -> None:
+    def place(k: Value, start: Value) -> list[Value]:
         piece = prepare(items.nth(integer(k)))
         _require_fit(piece, first.shape, along)
         copy_into(section(joined, along, integer(start), piece.shape[along]), piece)
+        return [] if is_regular else [emit.add(start, ir_value(piece.shape[along]))]
 
     is_regular = isinstance(length, int)
     total = count * length if is_regular else integer(emit.loop(0, ir_value(count), measure, [ZERO])[0])
@@ -75,7 +76,7 @@ def _join_in_a_loop(items: Indexed, axis: Any, prepare: Callable[[Any], Array], 
     if is_regular:
         emit.loop(0, ir_value(count), lambda k: place(k, emit.mul(k, ir_value(length))))
     else:
-        emit.loop(0, ir_value(count), lambda k, start: place(k, start) or measure(k, start), [ZERO])
+        emit.loop(0, ir_value(count), place, [ZERO])
     return joined
 
 
@@ -118,7 +119,7 @@ def block(arrays: Any) -> Array:
         return join([assemble(inner, levels - 1) for inner in part], -levels) if levels else axes.at_least(ndim, part)
 
     ndim = max(depth(arrays), rank(arrays))
-    return assemble(arrays, depth(arrays)) if depth(arrays) else call(np.copy, arrays)  # type: ignore[no-any-return]
+    return assemble(arrays, depth(arrays)) if depth(arrays) else call(np.copy, arrays)
 
 
 @implements(np.roll)

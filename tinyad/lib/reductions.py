@@ -20,7 +20,7 @@ from tinyad.ir.ops import ad, arith, scf
 from tinyad.lib import arrays, folds, joining, reshaping, ufuncs
 from tinyad.lib.arrays import as_array, as_dtype, require
 
-_EXTREMES = {np.maximum: np.less, np.minimum: np.greater}
+_EXTREMES: dict[np.ufunc, np.ufunc] = {np.maximum: np.less, np.minimum: np.greater}
 """With the relation in which a worse element stands to a better one."""
 _REORDERABLE = (*_EXTREMES, np.fmax, np.fmin)
 """So is every ufunc with an identity."""
@@ -89,7 +89,7 @@ def _in_turn(ufunc: np.ufunc, array: Array, axes: Sequence[int], start: Value | 
         element = read(at)
         combined = convert(kernel(so_far, element), dtype)
         if start is None:
-            is_first = emit.compare(operator.eq, functools.reduce(emit.add, (at[axis] for axis in axes), ZERO), 0)
+            is_first = emit.compare(operator.eq, functools.reduce(emit.add, [ZERO, *(at[axis] for axis in axes)]), 0)
             return [emit.select(is_first, element, combined)]
         return [emit.select(is_wanted(at), combined, so_far) if is_wanted else combined]
 

@@ -69,15 +69,17 @@ class Strided(NamedTuple):
     @staticmethod
     def of(array: Array) -> Strided | None:
         emit, view = builder(), array.buffer.defined_by(memref.view)
-        whole = [(axis, axis, ONE) for axis in range(array.ndim)]
+        whole: list[tuple[int, int, Value]] = [(axis, axis, ONE) for axis in range(array.ndim)]
         parts = memref.view_parts(view) if view else memref.ViewParts(array.buffer, [ZERO] * array.ndim, [], whole)
         if parts.source.memref.layout is not Layout.CONTIGUOUS:
             return None
         extents = emit.shape(parts.source)
 
         def position(at: Sequence[Value]) -> Value:
-            pairs = zip(extents, at, strict=True)
-            return functools.reduce(lambda done, pair: emit.add(emit.mul(done, pair[0]), pair[1]), pairs, ZERO)
+            offset: Value = ZERO
+            for size, index in zip(extents, at, strict=True):
+                offset = emit.add(emit.mul(offset, size), index)
+            return offset
 
         steps = parts._replace(offsets=[ZERO] * len(extents))
         units = [[ONE if a == axis else ZERO for a in range(array.ndim)] for axis in range(array.ndim)]

@@ -12,7 +12,7 @@ from tinyad.frontend.stage import builder, fail
 from tinyad.frontend.values import Array, convert, integer, ir_value
 from tinyad.ir.core import Value
 from tinyad.ir.ops import arith
-from tinyad.lib import arrays, axes, indexing, reductions, ufuncs
+from tinyad.lib import arrays, axes, indexing, joining, reductions, ufuncs
 from tinyad.lib.arrays import as_array
 
 
@@ -49,7 +49,7 @@ def reduceat(ufunc: np.ufunc, a: Any, indices: Any, axis: Any = 0, dtype: Any = 
     axis = arrays.normalize_axis(axis, array.ndim)
     size, count = array.shape[axis], starts.shape[0]
     arrays.require(((starts >= 0) & (starts < size)).all(), IndexError, "index out-of-bounds in reduceat")
-    ends, dtype = np.append(starts[1:], size), reductions.accumulator_dtype(ufunc, array, dtype)
+    ends, dtype = joining.concatenate([starts[1:], [size]]), reductions.accumulator_dtype(ufunc, array, dtype)
     result = Array.allocate(arrays.replaced(array.shape, axis, count), dtype)
     _ = array.buffer, starts.buffer
 

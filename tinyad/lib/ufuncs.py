@@ -132,14 +132,14 @@ def float_power(x: Value, y: Value) -> Value:
         return op(math.sqrt)(x)
     if isinstance(y, Constant) and y.value.is_integer() and abs(y.value) <= _MULTIPLIED_OUT:
         base = divide(like(x, 1), x) if y.value < 0 else x
-        return repeated_product(base, abs(int(y.value)), multiply) if y.value else like(x, 1)  # type: ignore[no-any-return]
+        return repeated_product(base, abs(int(y.value)), multiply) if y.value else like(x, 1)
     return op(math.powf)(x, y)
 
 
 def _integer_power(x: Value, y: Value) -> Value:
     emit = builder()
     if isinstance(y, Constant) and y.value >= 0:
-        return repeated_product(x, y.value, emit.mul) if y.value else like(x, 1)  # type: ignore[no-any-return]
+        return repeated_product(x, y.value, emit.mul) if y.value else like(x, 1)
 
     def step(_: Value, result: Value, base: Value, rest: Value) -> list[Value]:
         result = select(_truth(both(rest, like(rest, 1))), emit.mul(result, base), result)
