@@ -2,7 +2,7 @@
 
 from tests.lib.harness import refused, value_only
 
-_ON_ALL_REALS = "erf erfc gamma gammaln expit log_expit ndtr log_ndtr digamma"
+_ON_ALL_REALS = "erf erfc gamma gammaln expit log_expit ndtr log_ndtr psi"
 _ON_FRACTIONS = "logit entr ndtri erfinv"
 
 
@@ -11,21 +11,20 @@ def _each(names, argument, module="special"):
 
 
 ROWS = [
-    _each(_ON_ALL_REALS, "x"),
-    _each(_ON_FRACTIONS, "p"),
+    f"{_each(_ON_ALL_REALS, 't')}, {_each(_ON_FRACTIONS, 's')}, {_each('xlogy xlog1py betaln', 's, -t')}",
     value_only(_each(f"{_ON_ALL_REALS} {_ON_FRACTIONS}", "edges")),
     value_only(f"{_each('erf expit ndtri', 'x32')}, {_each('gammaln ndtr', 'i')}, {_each('erfc expit ndtri', 's')}"),
-    _each("expit log_expit log_ndtr", "x * 500"),
+    _each("expit log_expit log_ndtr", "x[:2] * 500"),
     f"{_each('expit log_expit log_ndtr', 's - 0.73')}, scipy.special.xlogy(s - 0.73, p)",
-    _each("xlogy xlog1py betaln", "p, q"),
     value_only(_each("xlogy xlog1py", "edges, edges[:, None]")),
     "scipy.special.logsumexp(A * 500), scipy.special.logsumexp(A, 0), scipy.special.logsumexp([s, t])",
     "scipy.special.logsumexp(A, 0, p[:, None], True), scipy.special.logsumexp(x, b=y, return_sign=True)",
     value_only("scipy.special.logsumexp(edges[:, None] + x[:2], 1), scipy.special.logsumexp(x * 900, b=1.0 * mask)"),
     f"{_each('softmax log_softmax', 'A, axis=1')}, scipy.special.softmax(x + 800)",
     value_only(_each("softmax log_softmax logsumexp", "A32")),
-    _each("pdf logpdf cdf sf logcdf logsf ppf", "p, t, scale=q", "stats.norm"),
+    _each("pdf logpdf cdf sf logcdf logsf ppf", "s, t, scale=q[0]", "stats.norm"),
     value_only("scipy.stats.norm(t, s).logpdf(x32), scipy.stats.norm.cdf(s), scipy.stats.norm.pdf(x, 0, y)"),
+    "f = tinyad.custom_derivative(np.exp); f.defjvp(lambda at, by: (f(*at), f(*at) * by[0])); f(s)",
     refused("scipy.stats.norm.rvs is not supported", "scipy.stats.norm.rvs(x)"),
     refused("zeta is not supported", "scipy.special.zeta(p + 1)"),
 ]

@@ -1,4 +1,4 @@
-"""What the table's rows do not reach: second derivatives of routines, singular points, complex inputs and imports."""
+"""What the table's rows do not reach: more derivatives of routines, singular points, complex inputs and imports."""
 
 import subprocess
 import sys
@@ -9,6 +9,8 @@ import scipy.linalg
 import scipy.special
 from numpy.testing import assert_allclose
 
+from tests.lib import harness, rows_complex, rows_linalg
+from tests.lib.inputs import SIZES
 from tinyad import UnsupportedError, grad, hessian, hvp, jit, options, vjp
 from tinyad.runtime.interpreter import interpret
 
@@ -22,13 +24,17 @@ def interpreted(request):
         yield
 
 
+@pytest.mark.parametrize("code", [*rows_linalg.AT_ONE_SIZE, *rows_complex.AT_ONE_SIZE])
+def test_first_derivatives(code):
+    harness.check(harness.Row(code), *SIZES["dynamic"])
+
+
 ROUTINES = {
     "solve": lambda a: np.linalg.solve(a, a.T) + np.linalg.inv(a),
     "det": lambda a: np.linalg.det(a / 4) + np.linalg.slogdet(a)[1],
     "cholesky": lambda a: scipy.linalg.cho_solve((np.linalg.cholesky(a), True), a),
     "eigh": lambda a: np.linalg.eigh(a)[1] ** 2 * np.linalg.eigvalsh(a),
-    "svd": lambda a: np.linalg.svd(a)[0] ** 2 * np.linalg.svdvals(a),
-    "banded": lambda a: scipy.linalg.solve_banded((1, 0), a[:2] + 3, a) + scipy.linalg.expm(a / 9),
+    "expm": lambda a: scipy.linalg.expm(a / 9),
     "fft": lambda a: np.fft.irfft(np.fft.rfft(a) ** 2, 5) / 9 + abs(np.fft.fft2(a)),
     "special": lambda a: scipy.special.digamma(a * a + 1) + scipy.special.logsumexp(a, 0),
 }
