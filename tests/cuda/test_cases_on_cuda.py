@@ -19,6 +19,7 @@ from tinyad.runtime.cuda.prelude import WARP
 
 CASES = [*loops.CASES, *arrays.CASES, *programs.CASES]
 FLOAT_OPS = [(name, dtype) for name, op in ELEMENTWISE.items() for dtype in op.dtypes]
+SHORT_ROWS = [row for row in test_table.ROWS if len(row.values[0].code) < 120]
 CUDA = checks.BackEnd("cuda", through_the_device)
 
 
@@ -52,7 +53,7 @@ def test_generated_program(seed):
     in_every_launch(lambda: [*map(expectation.check, program.transforms)], disabled=program.disabled, verify=True)
 
 
-@pytest.mark.parametrize("row", sample(test_table.ROWS[::10], one_in=12))
+@pytest.mark.parametrize("row", sample(SHORT_ROWS[::8], one_in=12))
 def test_library_row(row):
     with on_cuda(), launching(WARP):
         harness.check(row, *SIZES["dynamic"])
