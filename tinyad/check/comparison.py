@@ -37,20 +37,20 @@ class Comparison:
         self.tolerance = math.sqrt(problem.epsilon)
         self.kinks: list[str] = []
         self.undecided: list[str] = []
+        self.oracle = "SymPy"
+        self.noise = np.zeros(problem.point.size)
 
     def run(self) -> CheckReport:
         problem, reason = self.problem, ""
         try:
             gradient, may_be_at_kink = problem.symbolic()
         except NoExpression as obstacle:
-            reason = str(obstacle)
+            self.oracle, reason = "finite differences", str(obstacle)
             in_reverse = in_forward = self.by_differences(self.probes(_ENTRIES_BY_DIFFERENCES))
         else:
             in_reverse, in_forward = self.by_sympy(gradient, may_be_at_kink)
-        self.oracle = "finite differences" if reason else "SymPy"
 
         modes: dict[str, Agreement | UnsupportedError] = {}
-        self.noise = np.zeros(problem.point.size)
         for mode, check, expected in (("reverse", self.reverse, in_reverse), ("forward", self.forward, in_forward)):
             try:
                 modes[mode] = check(expected)
@@ -134,18 +134,17 @@ class Comparison:
 
     def effect_of_rounding(self, gradient: Vector) -> Vector:
         """How far rounding the inputs moves the gradient. At a minimum, there is nothing else to measure errors by."""
-        problem = self.problem
+        nearby = self.problem.point * (1 + self.tolerance * self.random.uniform(-1, 1, gradient.size))
         try:
-            nudged = problem.reverse(problem.point * (1 + self.tolerance * self.random.uniform(-1, 1, gradient.size)))[
-                1
-            ]
+            _, nudged = self.problem.reverse(nearby)
         except Exception:  # the point is at the edge of the function's domain
             nudged = gradient
         return np.nan_to_num(abs(nudged - gradient), posinf=0) * _ROUNDING * self.tolerance
 
     def compare_values(self, mode: str, values: Vector, slopes: Sequence[Expected]) -> None:
         problem, plain = self.problem, self.problem.values
-        assert values.size == plain.size, f"{mode} mode returns {values.size} numbers, and plain Python {plain.size}"
+        if values.size != plain.size:
+            raise AssertionError(f"{mode} mode returns {values.size} numbers, and plain Python {plain.size}")
         moved = sum(abs(slope) * self.sizes[probe] for probe, slope, _ in slopes if isinstance(probe, int))
         floor = _ROUNDING * (problem.epsilon * (moved + abs(plain[np.isfinite(plain)]).max(initial=0)))
         wrong = ~np.isclose(values, plain, self.tolerance, floor + self.tolerance * self.noise @ self.sizes, True)
@@ -165,13 +164,14 @@ class Comparison:
         largest = abs(slopes[is_entry]).max(initial=0)
         value = float(abs(np.nan_to_num(self.problem.values, posinf=0, neginf=0)).max(initial=0))
         floor = self.noise + _ROUNDING * self.problem.epsilon * (largest + value / np.maximum(self.sizes, 1))
-        allowed = errors + self.tolerance * abs(slopes) + [_along(floor, abs(probe)) for probe in probes]
+        rounding = [_along(floor, probe if isinstance(probe, int) else abs(probe)) for probe in probes]
+        allowed = errors + self.tolerance * abs(slopes) + rounding
         distances = np.where(np.isnan(found), np.inf, abs(found - slopes))
         if (wrong := distances > allowed).any():
             k = int(np.argmax(np.where(wrong & (is_entry | ~np.any(wrong & is_entry)), distances, -1)))
+            where = f"{'in' if is_entry[k] else 'along'} {self.name(probes[k])}"
             lines = [
-                f"the derivative {'in' if is_entry[k] else 'along'} {self.name(probes[k])} is {found[k]:.12g} in {mode} "
-                f"mode, but {slopes[k]:.12g} by {self.oracle}",
+                f"the derivative {where} is {found[k]:.12g} in {mode} mode, but {slopes[k]:.12g} by {self.oracle}",
                 f"That is the worst of {wrong.sum()} mismatches in {len(probes)} comparisons, and is not on a kink."
                 if self.name(probes[k]) not in self.kinks
                 else "That is on a kink, but is not the derivative of the code as it ran.",

@@ -26,6 +26,11 @@ def _as_float(argument: Any) -> Any:
     return float(argument) if isinstance(argument, int) else argument
 
 
+def _require_real(tree: Any, what: str, advice: str) -> None:
+    if trees.holds_complex(tree):
+        raise TypeError(f"check_grad compares real numbers, but {what} is complex. {advice}")
+
+
 class Problem:
     """A function with several outputs is reduced to their sum under fixed random weights."""
 
@@ -36,15 +41,16 @@ class Problem:
             raise TypeError(f"argnums={argnums} names a missing argument: {len(args)} were passed by position")
         self.function, self.positions = function, tuple(k % len(args) for k in named)
         self.args = tuple(_as_float(arg) if k in self.positions else arg for k, arg in enumerate(args))
-        self.host_args = trees.map_leaves(trees.to_host, self.args)
+        self.plain_args = trees.map_leaves(trees.to_host, self.args)
         self.selected = tuple(self.args[k] for k in self.positions)
+        _require_real(self.selected, "an argument", "Pass its real and imaginary parts.")
         self.point = flatten(self.selected)
         if not self.point.size:
             raise TypeError(f"argnums={argnums} names no floats to differentiate")
 
         compiled = transforms.jit(function)
         assert isinstance(compiled, Compiled)
-        self._variant, self._inputs = compiled.prepare(self._at(self.point, self.host_args), {})
+        self._variant, self._inputs = compiled.prepare(self._at(self.point, self.args), {})
         staged = self._variant.function
         self._written = [self._inputs[k] for k in pipeline.written_arguments(staged)]
         ops = staged.body.walk()
@@ -52,8 +58,11 @@ class Problem:
         self.epsilon = float(np.finfo(np.float32 if is_single else np.float64).eps)
         self.stops_gradients = any(op.kind is ad.stop for op in ops)
 
-        self.output = self._plain_output(self.point)
+        self.output = self._first_plain_output()
         self.values = flatten(self.output)
+        _require_real(self.output, "the result", "Return its real and imaginary parts.")
+        if not self.values.size:
+            raise TypeError("the function returns no floats, so it has no derivative to check")
         self.is_scalar = trees.is_float(self.output) and np.ndim(self.output) == 0
         self.weights = np.ones(1) if self.is_scalar else np.random.default_rng(0).uniform(0.5, 1.5, self.values.size)
 
@@ -89,14 +98,27 @@ class Problem:
         value, tangent = transforms.jvp(self.function, self.args, tangents)
         return flatten(value, self.output), float(self.weights @ flatten(tangent, self.output))
 
-    # By the oracles, on the host
+    # By the oracles
+
+    def _first_plain_output(self) -> Any:
+        """On the host, where loops over elements are quick, unless the function needs its arrays on the device."""
+        try:
+            return self._plain_output(self.point)
+        except Exception:
+            if self.plain_args is self.args:
+                raise
+        self.plain_args = self.args
+        return self._plain_output(self.point)
 
     def _plain_output(self, point: Vector) -> Any:
         """Whatever the function overwrites, in its arguments or elsewhere, is put back."""
+        args = self._at(point, self.plain_args)
+        if self.plain_args is not self.args:  # copies from the device, which `_written` does not cover
+            args = trees.map_leaves(lambda leaf: leaf.copy("K") if isinstance(leaf, np.ndarray) else leaf, args)
         saved = [array.copy() for array in self._written]
         try:
             with np.errstate(all="ignore"):
-                output = _as_float(self.function(*self._at(point, self.host_args)))
+                output = _as_float(self.function(*args))
             return filled(output, flatten(output))
         finally:
             for array, contents in zip(self._written, saved, strict=True):
@@ -113,7 +135,8 @@ class Problem:
 
     def symbolic(self) -> tuple[Vector, bool]:
         """SymPy's gradient, and whether the point may be on a kink. Raises NoExpression."""
-        run = SymbolicRun(self._variant.function, self._inputs, self._input_labels(), self.point.size)
+        inputs = [trees.to_host(given) for given in self._inputs]
+        run = SymbolicRun(self._variant.function, inputs, self._input_labels(), self.point.size)
         return run.gradient(self._result_weights(run.results)), run.may_be_at_kink
 
     def _result_weights(self, results: Sequence[Any]) -> list[Vector]:
@@ -129,16 +152,17 @@ class Problem:
             ]
             return flatten(self._variant.export(numbered), self.output)
 
-        weights = np.bincount(_labels(exported(1.0), exported(-1.0)), self.weights, edges[-1])
+        weights = np.bincount(_labels(exported(1.0), exported(-1.0)), self.weights, edges[-1]).astype(float)
         return [weights[start:stop] for start, stop in itertools.pairwise(edges)]
 
     def _input_labels(self) -> list[Any]:
         """Numbers the entries of the point, to see where each lands in the IR's inputs."""
         numbers = np.arange(1.0, self.point.size + 1)
-        first, second = (self._variant.match(self.function, self._at(s * numbers, self.host_args), {}) for s in (1, -1))
+        first, second = (self._variant.match(self.function, self._at(s * numbers, self.args), {}) for s in (1, -1))
         if first is None or second is None:
             raise NoExpression("the compiled code is specialised on a float's value")
-        return [_labels(a, b) if trees.is_float(a) else 0 for a, b in zip(first, second, strict=True)]
+        pairs = zip(map(trees.to_host, first), map(trees.to_host, second), strict=True)
+        return [_labels(a, b) if trees.is_float(a) else 0 for a, b in pairs]
 
 
 def _labels(numbered: Any, negated: Any) -> Any:

@@ -38,6 +38,11 @@ def _children(tree: Any) -> dict[Any, Any]:
     return getattr(tree, "__dict__", {})
 
 
+def holds_complex(tree: Any) -> bool:
+    is_complex = isinstance(tree, complex) or getattr(getattr(tree, "dtype", None), "kind", "") == "c"
+    return is_complex or any(map(holds_complex, _children(tree).values()))
+
+
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """Containers in which nothing changes are not copied."""
     old = _children(tree)
