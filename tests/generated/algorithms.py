@@ -1,6 +1,6 @@
 """Adds whole algorithms to the random functions, which chance alone would seldom put together."""
 
-from tests.generated.expressions import Index, Scope, Shape
+from tests.generated.expressions import THRESHOLDS, Index, Scope, Shape
 from tests.generated.statements import Lines, Statements, indented
 
 
@@ -12,7 +12,9 @@ class Algorithms(Statements):
     def algorithm(self, scope: Scope) -> Lines | None:
         sweeps = [self.stencil, self.stencil, self.recurrence, self.recurrence, self.pairs, self.matrix_vector]
         others = [self.independent_iterations, self.independent_iterations, self.factorization]
-        return self.pick(*sweeps, *others, self.growing_list, self.helper)(scope)
+        return self.pick(*sweeps, *others, self.guarded_updates, self.guarded_updates, self.growing_list, self.helper)(
+            scope
+        )
 
     def fits(self, scope: Scope, shape: Shape) -> bool:
         """Whether plain Python can afford a loop nest over the shape."""
@@ -101,6 +103,37 @@ class Algorithms(Statements):
             by_elements = [columns, f"    {out}[{j}] += {matrix}[{i}, {j}] * {v}[{i}]"]
             by_rows = [f"{out} += {row} * {v}[{i}]"]
         return [*start, f"for {i} in range(n):", *indented(self.pick(by_elements, by_elements, by_rows))]
+
+    def guarded_updates(self, scope: Scope) -> Lines | None:
+        """An innermost loop whose branch exchanges, counts or keeps an extreme. Vector code has to mask it."""
+        shape = self.pick(("n",), ("n",), ("n", "m"))
+        if not self.fits(scope, shape):
+            return None
+        indices, headers, _ = self.nest(scope, shape, ["{}"] * 2, 0)
+        names = [name for name, own in scope.arrays.items() if own == shape]
+        y, old, count, out = map(self.fresh, "tttu")
+
+        def element() -> str:
+            return f"{self.pick(*names)}[{', '.join(indices)}]"
+
+        def arm() -> Lines:
+            a, b = element(), element()
+            exchange = [f"{old} = {a}", f"{a} = {y}", f"{y} = {old}"]
+            extreme = [f"{y} = {self.pick('max', 'min')}({y}, {a})"]
+            others = ([f"{a}, {b} = {b}, {a}"], [f"{y} = {a}"], [f"{a} = {y} * {b}"], [f"{a} += 0.5 * {y}"])
+            return indented([*self.pick(exchange, exchange, extreme, *others), *[f"{count} += 1"] * self.chance(30)])
+
+        is_carried, start = self.chance(35), f"{y} = {self.pick('p', '0.5')}"
+        body = [] if is_carried else [f"{y} = {self.pick(element(), f'p * {element()}', '0.5')}"]
+        for _ in range(self.pick(1, 1, 2)):
+            body += [f"if {element()} {self.pick('<', '>')} {self.pick(*THRESHOLDS)}:", *arm()]
+            body += ["else:", *arm()] if self.chance(35) else []
+        body += self.pick(*[[f"{out}[{', '.join(indices)}] = {y}"]] * 2, [f"s += {y} * {element()} / n"], [])
+        for _ in shape:
+            body = indented(body)
+        scope.arrays[out] = shape
+        setup = [start, f"{count} = 0", f"{out} = np.zeros(({', '.join(shape)},))"]
+        return [*setup, *headers, *body, f"s += p * {count} / n" + f" + {y}" * is_carried]
 
     def growing_list(self, scope: Scope) -> Lines | None:
         """Each item is made from the last. An array in the list is a reference, so later writes show through."""

@@ -29,3 +29,16 @@ def test_a_write_after_a_loop_reaches_the_array_that_its_last_iteration_made():
         return np.mean(np.sin(c))
 
     check(f, n=4, m=3, strided=True)
+
+
+def test_a_small_matrix_that_a_checkpointed_loop_keeps_in_registers():
+    # LLVM 22 miscompiled this for AVX-512 once its SLP vectoriser had packed the matrix into one vector.
+    def f(x, A, p, c, W, idx, k):
+        u = W / 1.5
+        for i in range(4 * k, 0, -1):
+            x[:] = np.sin(x)
+            W[:-1, -1] *= u[1:, (i + i) % 4]
+            u[:] -= p
+        return np.mean(W * u) + np.mean(x)
+
+    check(f, "grad in little memory")
