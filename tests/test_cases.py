@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks import workloads
-from tests.cases import arrays, loops, oracle, programs
+from tests.cases import arrays, fields, loops, oracle, programs
 from tinyad import options
 from tinyad.runtime.interpreter import interpret
 
@@ -28,7 +28,7 @@ def test_small_case_when_everything_is_pushed(case):
         oracle.check(*case)
 
 
-@pytest.mark.parametrize("case", programs.CASES, ids=name_of)
+@pytest.mark.parametrize("case", [*programs.CASES, *fields.CASES], ids=name_of)
 def test_program(case):
     oracle.check(*case)
 

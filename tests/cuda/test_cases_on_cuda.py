@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from benchmarks import workloads
-from tests.cases import arrays, loops, oracle, programs
+from tests.cases import arrays, fields, loops, oracle, programs
 from tests.cuda.harness import in_every_launch, launching, on_cuda, sample, through_the_device
 from tests.generated.checks import Expectation, IllConditioned
 from tests.generated.programs import generate
@@ -17,7 +17,7 @@ from tests.registry.samples import ELEMENTWISE, STRUCTURAL
 from tinyad.ir.ops.ad import forward, reverse
 from tinyad.runtime.cuda.prelude import WARP
 
-CASES = [*loops.CASES, *arrays.CASES, *programs.CASES]
+CASES = [*loops.CASES, *arrays.CASES, *programs.CASES, *fields.CASES]
 FLOAT_OPS = [(name, dtype) for name, op in ELEMENTWISE.items() for dtype in op.dtypes]
 SHORT_ROWS = [row for row in test_table.ROWS if len(row.values[0].code) < 120]
 CUDA = checks.BackEnd("cuda", through_the_device)

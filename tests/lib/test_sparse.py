@@ -53,6 +53,19 @@ def test_native_code_reads_a_captured_matrix_on_every_call(kind):
     assert_allclose(gradient(X), a.sum(0))
 
 
+@pytest.mark.parametrize("kind", [sp.csr_array, sp.csc_matrix])
+def test_the_stored_arrays_and_the_diagonal(kind):
+    def parts(a):
+        return a.data * 2, a.indices, a.indptr, a.nnz, a.diagonal(), (a.T * 3 - a.T).diagonal()
+
+    a = kind(DENSE + np.eye(5, 6))
+    for found, expected in zip(jit(parts)(a), parts(a), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
+    for misuse in (lambda a: a.tocoo().data, lambda a: a.tocsc().tocsr().indptr, lambda a: a.diagonal(1)):
+        with pytest.raises(UnsupportedError, match="sparse matrix"):
+            jit(misuse)(a)
+
+
 def test_errors():
     a = sp.csr_array(DENSE)
     with pytest.raises(ValueError, match="dimension mismatch"):

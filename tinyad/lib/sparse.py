@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ class Sparse(Ephemeral):
     terms: tuple[_Term, ...]
     shape: tuple[Size, Size]
     star_is_matmul: bool  # as in the classes named `*_matrix`
-    origin: Origin | None = None
+    format: str | None = None  # "csr" or "csc", if the only term holds the caller's own arrays
     born: int = field(default_factory=lambda: current().clock)
 
     def transposed(self) -> Sparse:
@@ -74,6 +75,15 @@ class Sparse(Ephemeral):
             (_scatter if term.is_transposed else _gather)(term.data, term.indices, term.starts, term.factor, x, product)
         return product
 
+    def converted(self, format: str) -> Sparse:
+        return self if format == self.format else replace(self, format=None)
+
+    def diagonal(self) -> Any:
+        found = call(np.zeros, call(min, *self.shape), self.dtype)
+        for term in self.terms:
+            _add_diagonal(term.data, term.indices, term.starts, term.factor, found)
+        return found
+
     def dense(self) -> Any:
         return self.times(call(np.eye, self.shape[1], dtype=bool))
 
@@ -95,6 +105,14 @@ def _scatter(data: Any, indices: Any, starts: Any, factor: Any, x: Any, product:
             product[indices[k]] += data[k] * scaled
 
 
+@compiled
+def _add_diagonal(data: Any, indices: Any, starts: Any, factor: Any, diagonal: Any) -> None:
+    for row in range(len(diagonal)):
+        for k in range(starts[row], starts[row + 1]):
+            if indices[k] == row:
+                diagonal[row] += factor * data[k]
+
+
 def _is_scipy_matrix(value: Any) -> bool:
     return type(value).__module__.startswith("scipy.sparse") and hasattr(value, "tocsr")
 
@@ -111,7 +129,8 @@ def _import(inputs: Inputs, origin: Origin, value: Any) -> Any:
     shape = guards.derive(origin, "{0}.shape")
     rows, columns = (inputs.value(guards.derive(shape, f"{{0}}[{axis}]")) for axis in range(2))
     is_matrix = any(cls.__name__ == "spmatrix" for cls in type(value).__mro__)
-    return Sparse((_Term(data, indices, starts, value.format == "csc"),), (rows, columns), is_matrix, origin)
+    term = _Term(data, indices, starts, value.format == "csc")
+    return Sparse((term,), (rows, columns), is_matrix, value.format if compressed is origin else None)
 
 
 def _is_number(value: Any) -> bool:
@@ -163,9 +182,22 @@ def _offer(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 _METHODS: dict[str, Callable[..., Any]] = {
     "dot": lambda matrix, other: matrix.scaled(other) if _is_number(other) else matrix.times(other),
     "transpose": Sparse.transposed,
-    **dict.fromkeys(("tocsr", "tocsc", "tocoo"), lambda matrix: matrix),
+    **{f"to{format}": partial(Sparse.converted, format=format) for format in ("csr", "csc", "coo")},
     "toarray": Sparse.dense,
+    "diagonal": Sparse.diagonal,
 }
+_STORAGE: dict[str, Callable[[_Term], Any]] = {
+    "data": lambda term: term.data,
+    "indices": lambda term: term.indices,
+    "indptr": lambda term: term.starts,
+    "nnz": lambda term: call(int, term.starts[-1]),
+}
+
+
+def _call_method(matrix: Sparse, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    if kwargs or (args and name != "dot"):
+        refuse(f"{name} of a sparse matrix is not supported with these arguments", _ADVICE)
+    return _METHODS[name](matrix, *args)
 
 
 def _attribute(owner: Any, name: str) -> Any:
@@ -174,7 +206,11 @@ def _attribute(owner: Any, name: str) -> Any:
     if not isinstance(owner, Sparse):
         return NotImplemented
     if name in _METHODS:
-        return Native(lambda *args: _METHODS[name](owner, *args), name)
+        return Native(partial(_call_method, owner, name), name)
+    if name in _STORAGE:
+        if owner.format is None:
+            refuse(f"{name} needs a sparse matrix that is passed in as CSR or CSC", "Convert it outside the function.")
+        return _STORAGE[name](owner.terms[0])
     if name not in ("T", "shape", "dtype"):
         refuse(f"the attribute or method {name} is not supported on a sparse matrix", _ADVICE)
     return owner.transposed() if name == "T" else getattr(owner, name)
