@@ -28,12 +28,15 @@ import scipy
 
 import tinyad
 from tests.cases.oracle import fresh
-from tests.lib.inputs import make_inputs
+from tests.lib.inputs import GLOBALS, make_inputs
 from tinyad import dispatch
 
 MODULES = {"np": np, "scipy": scipy, "tinyad": tinyad} | {
     name: importlib.import_module(name)
-    for name in ("cmath", "collections", "functools", "itertools", "math", "operator", "types")
+    for name in (
+        *("cmath", "collections", "contextlib", "copy", "dataclasses", "functools", "itertools", "logging", "math"),
+        *("operator", "types", "typing", "warnings"),
+    )
 }
 _OPERATORS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
@@ -80,6 +83,8 @@ def mentions(row):
             if root in MODULES and all(map(str.isidentifier, path)):
                 found = functools.reduce(getattr, path, MODULES[root])
                 yield from [found, ast.unparse(node)] if callable(found) else []
+            elif root == "dict":
+                yield getattr(dict, node.attr)
             else:
                 yield node.attr
         elif isinstance(node, ast.Name) and hasattr(builtins, node.id):
@@ -98,7 +103,8 @@ def define(code, names):
     lines = [f"def row(_n, _m, {', '.join(names)}):", "    n, m = len(_n), len(_m)"]
     lines += [f"    {line}" for statement in statements for line in ast.unparse(statement).splitlines()]
     lines += [f"    return {ast.unparse(result)}"]
-    text, file, namespace = "\n".join(lines) + "\n", f"<row {next(_serial)}>", MODULES | {"__name__": __name__}
+    text, file = "\n".join(lines) + "\n", f"<row {next(_serial)}>"
+    namespace = MODULES | GLOBALS | {"__name__": __name__}
     linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
     exec(compile(text, file, "exec", dont_inherit=True), namespace)
     return namespace["row"]

@@ -1,9 +1,26 @@
 """The names that a row may use. Each is made at two sizes, so that its extents are static once and dynamic once."""
 
+import logging
+from dataclasses import dataclass
+
 import numpy as np
 
 SIZES = {"static": (3, 4), "dynamic": (5, 6)}
 """The extents `n` and `m`, which a row may use too."""
+
+
+class Elastic:
+    def energy(self):
+        return self.stiffness * self.length**2
+
+
+@dataclass
+class Spring(Elastic):
+    stiffness: float
+    length: np.ndarray
+
+
+GLOBALS = {"Spring": Spring, "LOG": logging.getLogger(__name__)}
 
 
 def make_inputs(n, m):

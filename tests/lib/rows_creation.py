@@ -51,5 +51,5 @@ ROWS = [
     "np.vectorize(lambda a, b: a * b if a > 0 else b)(A, u), np.vectorize(math.erf, otypes=[float])(x)",
     refused("numpy.kaiser is not supported", "np.kaiser(n, s)"),
     refused("keyword like", "np.zeros(n, like=x)"),
-    refused("method tobytes", "x.tobytes()"),
+    refused("ndarray.tobytes", "x.tobytes()"),
 ]

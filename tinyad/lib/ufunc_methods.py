@@ -68,6 +68,8 @@ def _register(ufunc: np.ufunc) -> None:
     if ufunc.nin != 2:
         return
     implements(ufunc.outer)(lambda a, b, /, *, out=None, dtype=None: outer(ufunc, a, b, out=out, dtype=dtype))
+    if ufunc is np.ldexp:  # its result cannot be its next exponent
+        return
     implements(ufunc.reduce)(
         lambda array, axis=0, dtype=None, out=None, keepdims=False, initial=None, where=True: reductions.reduce(
             ufunc, array, axis, dtype, out, keepdims, initial, where
