@@ -22,7 +22,7 @@ def print_function(function: Function, locations: bool = False) -> str:
     return _Printer(locations).function(function)
 
 
-def named_objects(function: Function) -> dict[str, object]:
+def named_objects(function: Function) -> dict[str, Any]:
     """The routines and exception classes that the function's text names, as `parse_function` takes them."""
     printer = _Printer(locations=False)
     printer.function(function)

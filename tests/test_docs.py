@@ -1,8 +1,7 @@
 """Runs the ```python blocks of the README and of every page in docs/.
 
-The blocks of a page run in order, in one namespace, from real files. If the next fenced block after one is ```text, with
-nothing but blank lines between them, it is what the code must print; there `...` stands for any text. A comment on the
-line before a block changes how it is run:
+The blocks of a page run in order, in one namespace, from real files. A ```text block that directly follows one is what
+the code must print; there `...` stands for any text. A comment on the line before a block changes how it is run:
 
     <!-- needs: cupy jax -->    only if these packages are installed; `gpu` means CuPy with a working device
     <!-- not run -->            never, for a fragment or a signature

@@ -179,8 +179,13 @@ class Dispatcher(Transformed):
                 return variant.run(inputs)
         if is_staging():
             return call(Transformed(self._rule, self._function, self._options), *args, **kwargs)
-        variant, inputs = self.prepare(args, kwargs)
-        return variant.run(inputs)
+        try:
+            variant, inputs = self.prepare(args, kwargs)
+            return variant.run(inputs)
+        except UnsupportedError as refusal:
+            if not options.active.verify:
+                refusal.__traceback__ = None  # the message has the user's frames, which the compiler's would bury
+            raise
 
     def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Variant, tuple[Any, ...]]:
         """The variant for a call, and its inputs."""

@@ -1,13 +1,12 @@
 """Failed checks, Python routines, and memory that must stay bounded."""
 
-import ctypes
-import gc
 import operator
 import sys
 
 import numpy as np
 import pytest
 
+from tests.process import allocated_bytes
 from tests.runtime.building import MATRIX, VECTOR, agree, build, compiled, number, plus
 from tinyad.ir.location import Location
 from tinyad.ir.ops import cache, func
@@ -16,21 +15,6 @@ from tinyad.runtime import cpu
 from tinyad.runtime.interpreter import interpret
 
 PLACE = Location("model.py", 14, "loss", "y = x[i]", 4, 8)
-
-
-def allocated_bytes():
-    """What glibc's malloc has handed out."""
-
-    class Statistics(ctypes.Structure):
-        _fields_ = (("counts", ctypes.c_size_t * 10),)
-
-    report = getattr(ctypes.CDLL(None), "mallinfo2", None)
-    if report is None:
-        pytest.skip("needs glibc")
-    report.restype = Statistics
-    gc.collect()
-    mapped, in_heap = operator.itemgetter(4, 7)(report().counts)
-    return mapped + in_heap
 
 
 def forget_earlier_needs():

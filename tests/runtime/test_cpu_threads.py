@@ -1,18 +1,16 @@
 """Tasks on the thread pool, calls from many threads, fork, and Ctrl-C."""
 
-import contextlib
 import operator
 import os
-import signal
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from tests.process import ctrl_c_soon
 from tests.runtime.building import VECTOR, as_float, compiled, number, plus, with_attributes
 from tinyad.ir.core import TRUE
 from tinyad.ir.ops import arith, cache, math, scf
@@ -137,19 +135,6 @@ def in_the_last_task(b, n):
 
 def in_every_task(b, n):
     tasks(b, 3, lambda k: spin(b) and None)
-
-
-@contextlib.contextmanager
-def ctrl_c_soon():
-    """The timer is a Python thread, so it can only fire if the call has released the GIL."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT))
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, previous)
 
 
 @pytest.mark.parametrize("fill", [lambda b, n: spin(b), counted, nested, in_the_last_task, in_every_task])

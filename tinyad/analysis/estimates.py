@@ -49,7 +49,7 @@ class Estimates:
         if op.kind is arith.assume_range:
             return float(op.attrs["typical"]) if "typical" in op.attrs else self.typical(op.operands[0])
         if op.kind is memref.dim:
-            return self.shape(op.operands[0])[op.attrs["axis"]]
+            return self.shape(op.operands[0])[int(op.attrs["axis"])]
         rule = _ARITHMETIC.get(op.kind)
         return float(rule(*map(self.typical, op.operands))) if rule else UNKNOWN_COUNT
 

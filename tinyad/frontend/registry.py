@@ -68,6 +68,8 @@ def lookup(function: Any) -> Callable[..., Any] | None:
 def package_of(thing: Any) -> str:
     if isinstance(thing, FunctionType) and thing.__module__ is None:  # made by `exec`
         return "__main__"
+    if isinstance(thing, FunctionType) and hasattr(thing, "__wrapped__") and not is_standard_library(thing):
+        return str(thing.__globals__.get("__name__")).partition(".")[0]  # `functools.wraps` has copied `__module__`
     module = getattr(thing, "__module__", None) or type(getattr(thing, "__self__", thing)).__module__
     return str(module).partition(".")[0]
 

@@ -1,0 +1,28 @@
+import importlib.util
+
+import pytest
+
+from tinyad import backends
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """Grows by one for each function that is compiled."""
+    built, build = [], backends.build
+    monkeypatch.setattr(backends, "build", lambda function, *rest: built.append(function) or build(function, *rest))
+    return built
+
+
+@pytest.fixture
+def module_of(tmp_path):
+    """Writes source to a file and imports it."""
+
+    def load(source, name="model"):
+        path = tmp_path / f"{name}.py"
+        path.write_bytes(source if isinstance(source, bytes) else source.encode())
+        spec = importlib.util.spec_from_file_location(name, path)
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+
+    return load

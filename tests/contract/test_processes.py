@@ -1,0 +1,108 @@
+"""A gradient lives through threads, new processes, interrupts and failures."""
+
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tinyad
+from tests.process import allocated_bytes, ctrl_c_soon
+
+
+def iterated(x, steps, k=0):
+    for _ in range(steps):
+        x = np.sin(x)
+    return x[k]
+
+
+def slope_of_iterated(start, steps):
+    slope = 1.0
+    for _ in range(steps):
+        slope, start = slope * np.cos(start), np.sin(start)
+    return slope
+
+
+def test_eight_threads_make_the_first_call_at_once(compilations):
+    derivative, together = tinyad.grad(lambda x, steps: iterated(x, steps)), threading.Barrier(8)
+
+    def work(start):
+        together.wait()
+        return [derivative(np.full(100, start), steps)[0] for steps in range(50)]
+
+    starts = np.linspace(0.1, 0.8, 8)
+    with ThreadPoolExecutor(8) as pool:
+        slopes = list(pool.map(work, starts))
+    np.testing.assert_allclose(slopes, [[slope_of_iterated(start, n) for n in range(50)] for start in starts])
+    assert len(compilations) == 1
+
+
+SCRIPT = """
+import multiprocessing
+import numpy as np
+import tinyad
+
+@tinyad.grad
+def used(x):
+    return np.sum(np.sin(x))
+
+@tinyad.grad
+def unused(x):
+    return np.sum(x * x) / 2
+
+def work(start):
+    x = np.full(500_000, start)
+    return np.allclose(used(x), np.cos(x)) and np.allclose(unused(x), x)
+
+if __name__ == "__main__":
+    used(np.ones(500_000))
+    for method in ("fork", "spawn"):
+        with multiprocessing.get_context(method).Pool(1) as pool:
+            print(pool.map(work, [0.5, 1.5]))
+"""
+
+
+def test_after_fork_and_spawn(tmp_path, monkeypatch):
+    monkeypatch.setenv("TINYAD_NUM_THREADS", "2")
+    (script := tmp_path / "script.py").write_text(SCRIPT)
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert done.stdout == "[True, True]\n" * 2, done.stderr
+
+
+def test_ctrl_c_stops_an_endless_loop():
+    def climb(x, step):
+        height = 0.0
+        while height < 10:
+            height += step
+        return x * height
+
+    derivative = tinyad.grad(climb)
+    assert derivative(1.0, 4.0) == 12
+    with ctrl_c_soon(), pytest.raises(KeyboardInterrupt):
+        derivative(1.0, 0.0)
+    assert derivative(1.0, 4.0) == 12
+
+
+def test_a_tape_that_cannot_be_allocated():
+    derivative, x = tinyad.grad(iterated), np.full(100_000, 0.5)
+    with pytest.raises(MemoryError):
+        derivative(x, 2**31)
+    assert derivative(x, 3)[0] == pytest.approx(slope_of_iterated(0.5, 3))
+
+
+def test_nothing_leaks_over_100_000_calls():
+    derivative, x = tinyad.grad(iterated), np.full(20, 0.5)
+
+    def exercise(rounds):
+        for _ in range(rounds):
+            for k in range(9):
+                derivative(x, 5, k)
+            with pytest.raises(IndexError):
+                derivative(x, 5, 20)
+        return np.array([allocated_bytes(), sys.getallocatedblocks(), sys.getrefcount(x)])
+
+    before = exercise(100)
+    native_bytes, python_blocks, references = exercise(10_000) - before
+    assert native_bytes < 100_000 and python_blocks < 1000 and references == 0
