@@ -71,6 +71,9 @@ LINE = np.linspace(0.1, 0.6, 9)
         (two_phases, (LINE, 100), 2000),
         (workloads.wave, workloads.small_inputs("wave"), 20_000),
         (workloads.lorenz96, (8 + LINE, 8.0, 1e-3, 100), 1500),
+        (logistic, (0.3, 5000), 1000),
+        (several_sources, (LINE, 1500), 10_000),
+        (two_phases, (LINE, 1000), 10_000),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
@@ -110,16 +113,18 @@ def fewest_advances(steps, slots):
     return cost[steps]
 
 
-@pytest.mark.parametrize("slots", [1, 2, 3, 7])
-def test_repeated_steps_are_the_fewest_possible(slots):
-    runs = []
-
+def counting_steps(runs):
     class Counting(Interpreter):
         def evaluate(self, op, operands):
             runs.append(op.kind is math_ops.atan)
             return super().evaluate(op, operands)
 
-    with options.using(backend=lambda function: lambda *inputs: Counting().call(function, inputs)):
+    return options.using(backend=lambda function: lambda *inputs: Counting().call(function, inputs))
+
+
+@pytest.mark.parametrize("slots", [1, 2, 3, 7])
+def test_repeated_steps_are_the_fewest_possible(slots):
+    with counting_steps(runs := []):
         limited = tinyad.value_and_grad(logistic, memory_limit=slots * least_limit(logistic, 0.3, 40))
         for steps in (40, 1, 2, 11, 57):
             runs.clear()
@@ -129,6 +134,31 @@ def test_repeated_steps_are_the_fewest_possible(slots):
             # since the last checkpoint once more, which are no more than the most that any step is repeated.
             repeats = next(r for r in range(steps) if math.comb(slots + r, slots) >= steps)
             assert 0 <= sum(runs) - 1 - fewest_advances(steps, slots) <= repeats
+
+
+def test_with_room_for_stretches_each_step_is_repeated_once():
+    with counting_steps(runs := []):
+        tinyad.value_and_grad(logistic, memory_limit=1500)(0.3, 1000)
+    span = math.isqrt(2 * 1000)  # a state takes twice the bytes of a step's tape
+    assert sum(runs) == 2 * 1000 + span  # the last stretch has no checkpoint, so the one before it runs a third time
+
+
+def test_stretches_that_end_anywhere_in_a_rotation():
+    def three_levels(speed, first, last):
+        before, now, after = np.cos(speed), np.sin(speed), np.zeros(len(speed))
+        total = 0.0
+        for t in range(first, last, 2):
+            after[:] = 0.5 * np.sin(now * speed) - 0.9 * before + 1e-3 * t
+            total += after[t % len(speed)] ** 2
+            before, now, after = now, after, before
+        return total + now @ before
+
+    limited, plain = (tinyad.value_and_grad(three_levels, memory_limit=limit) for limit in (6000, None))
+    for last in (2001, *range(-6, 60, 3)):
+        for found, expected in zip(limited(LINE, -5, last), plain(LINE, -5, last), strict=True):
+            np.testing.assert_allclose(found, expected, rtol=1e-10)
+    assert "math.sqrt" in tinyad.explain(limited, LINE, -5, 2001).ir("lowered"), "no span is worked out"
+    assert tinyad.explain(limited, LINE, -5, 2001).tape_bytes <= 6000
 
 
 def test_a_checkpointed_loop_prints_once(capsys):
@@ -142,8 +172,9 @@ def test_a_checkpointed_loop_prints_once(capsys):
     assert capsys.readouterr().out.split() == [str(step) for step in range(40)]
 
 
-def test_second_derivatives_pass_through_checkpoints():
-    second = tinyad.grad(tinyad.grad(logistic, memory_limit=100))(0.3, 20)
+@pytest.mark.parametrize("limit", [100, 1000])
+def test_second_derivatives_pass_through_checkpoints(limit):
+    second = tinyad.grad(tinyad.grad(logistic, memory_limit=limit))(0.3, 20)
     assert second == pytest.approx(tinyad.grad(tinyad.grad(logistic))(0.3, 20), rel=1e-12)
 
 

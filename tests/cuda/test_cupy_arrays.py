@@ -233,9 +233,10 @@ def test_captured_sparse_matrix(cupy):
     agrees_with_the_cpu(cupy, lambda x: np.sum((matrix @ x) ** 2), X)
 
 
-def test_memory_limit(cupy):
+@pytest.mark.parametrize("limit", [20_000, 100_000], ids=["by steps", "by stretches"])
+def test_memory_limit(cupy, limit):
     speed, pulse, observed = workloads.small_inputs("wave")
-    agrees_with_the_cpu(cupy, workloads.wave, speed, pulse, observed, memory_limit=20_000)
+    agrees_with_the_cpu(cupy, workloads.wave, speed, pulse, observed, memory_limit=limit)
 
 
 def test_printing(cupy, capsys):

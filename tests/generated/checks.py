@@ -14,7 +14,7 @@ import numpy as np
 import tinyad
 from tests.generated import oracle
 from tests.generated.oracle import ACTIVE, flat, shaped_like
-from tests.generated.programs import SECOND_ORDER, TRANSFORMS, Program
+from tests.generated.programs import LIMITED, SECOND_ORDER, TRANSFORMS, Program
 from tinyad import options, pipeline
 from tinyad.ad.checkpoints import CHECKPOINTS
 from tinyad.ir.core import Function
@@ -72,9 +72,9 @@ def packed_function(f: Any) -> Any:
     return packed
 
 
-def in_little_memory(f: Any, args: Arguments) -> Any:
-    """The value and gradient, under a limit that leaves room for few states. Each refusal says what would do."""
-    limit = 32 * flat(args[:ACTIVE]).size
+def in_little_memory(f: Any, args: Arguments, states: int) -> Any:
+    """The value and gradient, under a limit of about that many copies of the inputs. A refusal says what would do."""
+    limit = 8 * states * flat(args[:ACTIVE]).size
     for _ in range(_LIMITS_TRIED):
         try:
             return tinyad.value_and_grad(f, (0, 1, 2), memory_limit=limit)(*args)
@@ -146,7 +146,9 @@ class Expectation:
             case "grad":
                 return tinyad.value_and_grad(f, (0, 1, 2))(*args)
             case "grad in little memory":
-                return in_little_memory(f, args)
+                return in_little_memory(f, args, states=4)
+            case "grad in stretches":
+                return in_little_memory(f, args, states=1000)
             case "hvp":
                 return None, tinyad.hvp(packed_function(f), point, first, rest)
             case "jvp":
@@ -175,7 +177,7 @@ class Expectation:
             self.compare_gradient(value)
         elif transform != "hvp":
             assert_close(value, self.slopes[0] if transform in SECOND_ORDER else self.value, "value")
-        if transform in ("grad", "grad in little memory"):
+        if transform == "grad" or transform in LIMITED:
             self.compare_gradient(derivative)
         elif transform == "jvp":
             assert_close(derivative, self.slopes[0], "slope")

@@ -17,7 +17,8 @@ from tests.generated.algorithms import Algorithms
 from tinyad import pipeline
 
 SECOND_ORDER = ("hvp", "jvp of jvp", "jvp of grad", "grad of jvp", "grad of grad")
-TRANSFORMS = ("grad", "grad in little memory", "jit", "jvp", *SECOND_ORDER)
+LIMITED = ("grad in little memory", "grad in stretches")
+TRANSFORMS = ("grad", *LIMITED, "jit", "jvp", *SECOND_ORDER)
 
 _SMALL_SIZES = (3, 4, 4, 5, 5, 6, 7)  # up to 4, an extent is static
 _LARGE_SIZES = ((37, 19), (211, 67), (20011, 5), (1031, 33))
@@ -70,7 +71,7 @@ def generate(random: Random, large: bool = False) -> Program:
     source = writer.function(*[writer.long_time_loop] * is_limited, *[writer.algorithm] * large)
     percent = random.choice((0, 0, 0, 10, 25, 60))
     disabled = frozenset(name for name in sorted(pipeline.OPTIONAL) if writer.chance(percent))
-    transforms = ["grad in little memory" if is_limited else "grad"]
+    transforms = [random.choice(LIMITED) if is_limited else "grad"]
     if writer.chance(50):
         second_order = SECOND_ORDER if n * m < _TOO_MANY_FOR_JETS else ()
         transforms.append(random.choice(("jit", "jit", "jvp", "jvp", "jvp", *second_order)))

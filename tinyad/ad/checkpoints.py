@@ -1,4 +1,6 @@
-"""Reverses a long loop within a memory limit: one step at a time, from states that are saved or computed again.
+"""Reverses a long loop within a memory limit: a stretch at a time, from states that are saved or computed again.
+
+A stretch is one step, or where memory allows as many as share a tape, which saves copying the state for each.
 
 A state is the loop's scalars, and those outer buffers whose contents a step needs and something changes. Buffers that
 only trade places are saved by identity, since which lane holds which follows from the step's number.
@@ -7,6 +9,7 @@ only trade places are saved by identity, since which lane holds which follows fr
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from tinyad.ad.binomial import Schedule
 from tinyad.ad.cut import rotation
@@ -15,7 +18,7 @@ from tinyad.analysis.effects import Summary, outer_accesses
 from tinyad.ir.builder import Builder
 from tinyad.ir.core import ONE, ZERO, Block, Op, Value, captured, clone_op, constant
 from tinyad.ir.definition import Control, Effect
-from tinyad.ir.linear import linear
+from tinyad.ir.linear import MAX_EXTENT, linear
 from tinyad.ir.ops import arith, memref, scf
 from tinyad.ir.types import i64
 from tinyad.passes.dead_stores import is_set_before_use
@@ -55,17 +58,25 @@ def state_buffers(loop: Op, aliasing: Aliasing) -> list[Value] | None:
     return [buffer for buffer in buffers if not is_scratch(buffer)]
 
 
-class Checkpointed:
-    """A loop in checkpointed form. `forward` replaces it, and `rewind` starts each step of its reversal."""
+class Checkpointing(NamedTuple):
+    buffers: list[Value]  # the state's
+    in_stretches: bool
 
-    def __init__(self, loop: Op, buffers: list[Value], trips: Value | None) -> None:
-        self.loop, self.buffers = loop, buffers
+
+class Checkpointed:
+    """A loop in checkpointed form. `forward` replaces it, and `rewind` starts the reversal of each stretch."""
+
+    def __init__(self, loop: Op, how: Checkpointing, trips: Value | None) -> None:
+        self.loop, self.buffers = loop, how.buffers
         self.original, self.plain = clone_op(loop, {}), _silenced(clone_op(loop, {}))
         self.running = self.original
-        self.initial, arguments = carried_values(loop)
+        self.initial, arguments = carried_values(self.plain)
         self.moves = rotation(loop)
         self.scalars = [k for k, argument in enumerate(arguments) if not argument.is_memref]
-        self.slots = Value(i64, loop.block)  # stands for a count that is known once the tapes are
+        # Both stand for counts that are known once the tapes are.
+        self.slots = Value(i64, loop.block)
+        self.span = Value(i64, loop.block) if how.in_stretches else ONE
+        self.stretch: tuple[Block, Value] | None = None  # what reverses one, and its number of steps
         self.trips = trips  # of a while loop, which its forward sweep counts
 
     def forward(self, builder: Builder) -> list[Value]:
@@ -80,28 +91,45 @@ class Checkpointed:
             results = self.original.results
         else:
             self.trips = length
-            final = self.schedule.run(builder, ZERO, self.trips, self.trips, state)
+            stretches = self.stretches(builder)
+            final = self.schedule.run(builder, ZERO, stretches, stretches, state)
             results = self.carried(builder, self.trips, final)
         self.running = self.plain
         return results
 
-    def rewind(self, builder: Builder, step: Value) -> list[Value]:
-        """The arguments of the loop's body at the given step, with memory as it was then."""
-        return self.arguments(builder, step, self.carried(builder, step, self.schedule.rewind(builder, step)))
+    def rewind(self, builder: Builder, stretch: Value) -> list[Value]:
+        """The arguments of the loop's body at the start of the given stretch, with memory as it was then."""
+        step = self.first_step(builder, stretch)
+        return self.arguments(builder, step, self.carried(builder, step, self.schedule.rewind(builder, stretch)))
 
     def length(self, builder: Builder) -> Value | None:
         """The number of steps, if it is known before the loop runs."""
-        is_counted = self.loop.kind.control is Control.COUNTED
-        return builder.trip_count(self.loop.operands[0], self.loop.operands[1], self.step) if is_counted else None
+        is_counted = self.plain.kind.control is Control.COUNTED
+        return builder.trip_count(self.plain.operands[0], self.plain.operands[1], self.step) if is_counted else None
+
+    def stretches(self, builder: Builder) -> Value:
+        assert self.trips
+        return builder.emit(arith.floordivsi, builder.sub(builder.add(self.trips, self.span), 1), self.span)
+
+    def first_step(self, builder: Builder, stretch: Value) -> Value:
+        return stretch if self.span is ONE else _as_count(builder, builder.mul(stretch, self.span))
+
+    def steps_in(self, builder: Builder, start: Value, count: Value) -> Value:
+        """Of `count` stretches from `start` on, the last of which may be short."""
+        if self.span is ONE:
+            return count
+        assert self.trips
+        left = builder.sub(self.trips, self.first_step(builder, start))
+        return _as_count(builder, builder.emit(arith.minsi, builder.mul(count, self.span), left))
 
     @property
     def step(self) -> int:
-        return linear(self.loop.operands[2]).offset
+        return linear(self.plain.operands[2]).offset
 
     def arguments(self, builder: Builder, step: Value, carried: Sequence[Value]) -> list[Value]:
         if self.loop.kind.control is not Control.COUNTED:
             return list(carried)
-        return [builder.add(self.loop.operands[0], builder.mul(step, self.step)), *carried]
+        return [builder.add(self.plain.operands[0], builder.mul(step, self.step)), *carried]
 
     def carried(self, builder: Builder, step: Value, state: Sequence[Value]) -> list[Value]:
         """Every lane, before the given step."""
@@ -123,6 +151,7 @@ class Checkpointed:
 
     def advance(self, builder: Builder, start: Value, count: Value, state: Sequence[Value]) -> list[Value]:
         body = self.running.body
+        start, count = self.first_step(builder, start), self.steps_in(builder, start, count)
 
         def one_step(offset: Value, *carried: Value) -> list[Value]:
             mapping = dict(zip(body.args, self.arguments(builder, builder.add(start, offset), carried), strict=True))
@@ -150,6 +179,10 @@ class Checkpointed:
             size = builder.mul(builder.element_count(builder.shape(buffer)), buffer.memref.element.dtype.itemsize)
             total = builder.add(total, size)
         return total
+
+
+def _as_count(builder: Builder, value: Value) -> Value:
+    return builder.emit(arith.assume_range, value, low=0, high=MAX_EXTENT)
 
 
 def _loop_like(

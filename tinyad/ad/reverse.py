@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 
 from tinyad.ad.adjoints import Adjoints, Rules
 from tinyad.ad.budget import choose_loops, spend
-from tinyad.ad.checkpoints import Checkpointed, carried_values, silence
+from tinyad.ad.checkpoints import Checkpointed, Checkpointing, carried_values, silence
 from tinyad.ad.clobbers import Clobbers
 from tinyad.ad.costs import Costs
 from tinyad.ad.cut import Cutter, Plan, rotation
@@ -107,7 +107,7 @@ class Scope:
         self.deferral = Deferral()
         if shared.strategy.deferral:
             self.deferral = find_deferrals(block, shared.aliasing, self.busy, self.region.needs)
-        self.checkpointed: dict[Op, list[Value]] = {}
+        self.checkpointed: dict[Op, Checkpointing] = {}
         self.plan = self._plan()
         if may_checkpoint and shared.limit is not None:
             is_outermost = bool(block.owner and block.owner.kind.control is Control.DERIVATIVE)
@@ -247,33 +247,61 @@ class Scope:
         adjoints.collect(op, shares)
 
     def reverse_from_checkpoints(self, op: Op, adjoints: Adjoints) -> None:
-        """The loop's body becomes a scope, which runs once for each step, from the last to the first."""
-        shared, body, lanes = self.shared, op.body, self.active_lanes(op)
+        """Reverses each stretch of the loop in a scope of its own, from the last to the first."""
+        shared, lanes = self.shared, self.active_lanes(op)
         loop = Checkpointed(op, self.checkpointed[op], self.region.trip_counts.get(op))
+        shared.estimates.suppose(loop.span, 1)
         ahead = Builder(self.block, shared.report.keep("checkpoints", op.location, op), [])
         shared.replaced.update(zip(op.results, loop.forward(ahead), strict=True))
         self.stand_ins[op] = ahead.ops
         shared.checkpointed.append((loop, ahead.ops[0]))
 
-        assert loop.trips
-        entering = [adjoints.take(op.results[k]) for k in lanes]
+        entering, stretches = [adjoints.take(op.results[k]) for k in lanes], loop.stretches(adjoints.builder)
         types = [value.type for value in entering]
-        mirror = Op(scf.for_, [ZERO, loop.trips, ONE, *entering], types, {}, [Block([i64, *types])], op.location)
+        mirror = Op(scf.for_, [ZERO, stretches, ONE, *entering], types, {}, [Block([i64, *types])], op.location)
         mirror.block = adjoints.builder.block
         builder = Builder(mirror.body, op.location)
-        step = builder.sub(builder.sub(loop.trips, 1), mirror.body.args[0])
-        shared.replaced.update(zip(body.args, loop.rewind(builder, step), strict=True))
+        stretch = builder.sub(builder.sub(stretches, 1), mirror.body.args[0])
+        rewound = loop.rewind(builder, stretch)
 
-        silence(body)
-        scope = Scope(body, shared, may_checkpoint=True)
-        inner = Adjoints(scope.builder)
-        self.pass_back(inner, [body.results[k] for k in lanes], mirror.body.args[1:])
-        scope.reverse(inner)
-        mirror.body.set_ops([*mirror.body.ops, *body.ops])
-        mirror.body.results = [inner.take(body.args[k - len(op.results)]) for k in lanes]
+        silence(op.body)
+        if loop.span is ONE:
+            shared.replaced.update(zip(op.body.args, rewound, strict=True))
+            inner = self.reverse_within(mirror, op.body, carried_values(op)[1], lanes, may_checkpoint=True)
+        else:
+            loop.stretch = mirror.body, loop.steps_in(builder, stretch, ONE)
+            op.operands[:2] = rewound[0], builder.add(rewound[0], builder.mul(loop.stretch[1], loop.step))
+            inner = self.reverse_stretch(mirror, op, rewound[1:], lanes)
         inner.builder = builder
         adjoints.collect(mirror, [inner])
         self.pass_back(adjoints, [loop.initial[k] for k in lanes], mirror.results[: len(lanes)])
+
+    def reverse_stretch(self, mirror: Op, op: Op, initial: list[Value], lanes: list[int]) -> Adjoints:
+        """Moves the loop, whose bounds are now a stretch's, into `mirror`, where it starts from `initial`."""
+        block = Block()
+        block.owner, block.results = mirror, list(op.results)
+        block.set_ops([op])
+        # Until it is reversed, the loop keeps the buffers and the results that the analyses know.
+        starts = {k: self.region.activity.stand_in(op.results[k], block) for k in lanes}
+        op.operands[3:] = [starts.get(k, op.operands[3 + k] if new.is_memref else new) for k, new in enumerate(initial)]
+        inner = self.reverse_within(mirror, block, op.operands[3:], lanes, may_checkpoint=False)
+        op.operands[3:] = initial
+        renamed = {result: Value(result.type, op) for result in op.results}
+        op.results = list(renamed.values())
+        substitute(mirror.body, renamed | {starts[k]: initial[k] for k in lanes})
+        return inner
+
+    def reverse_within(
+        self, mirror: Op, block: Block, inputs: Sequence[Value], lanes: list[int], may_checkpoint: bool
+    ) -> Adjoints:
+        """Adds both sweeps of the block to `mirror`, whose lanes carry adjoints from its results to its inputs."""
+        scope = Scope(block, self.shared, may_checkpoint)
+        inner = Adjoints(scope.builder)
+        self.pass_back(inner, [block.results[k] for k in lanes], mirror.body.args[1:])
+        scope.reverse(inner)
+        mirror.body.set_ops([*mirror.body.ops, *block.ops])
+        mirror.body.results = [inner.take(inputs[k]) for k in lanes]
+        return inner
 
 
 def _with_ancestors(ops: list[Op], scope: Block) -> set[Op]:

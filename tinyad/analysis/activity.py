@@ -62,6 +62,12 @@ class Activity:
     def __contains__(self, value: Value) -> bool:
         return self._node(value) in self._active
 
+    def stand_in(self, model: Value, block: Block) -> Value:
+        """A new value, without a definition, that is active if `model` is."""
+        value = Value(model.type, block)
+        self._leader[value] = self._node(model)
+        return value
+
     def _node(self, value: Value) -> Value:
         return self._leader.get(value, value)
 

@@ -45,6 +45,9 @@ class Estimates:
             self._typical.setdefault(value, guess)
         return self._typical[value]
 
+    def suppose(self, value: Value, typical: float) -> None:
+        self._typical[value] = typical
+
     def _of_op(self, op: Op) -> float:
         if op.kind is arith.assume_range:
             return float(op.attrs["typical"]) if "typical" in op.attrs else self.typical(op.operands[0])
