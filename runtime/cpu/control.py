@@ -18,6 +18,7 @@ from tinyad.runtime.cpu.values import part_types
 _SHORTEST_STRIP = 1024
 _MATH_PER_ACCESS = 10
 _SHORTEST_VECTOR_LOOP = 8
+_SHORTEST_CHECKED_LOOP = 16  # for a shorter one, LLVM will not test strides or overlap at run time
 _ASSUMED_TRIPS = 100
 _MOST_WORK_TO_INTERLEAVE = 24
 
@@ -139,7 +140,7 @@ def _hints(emitter: Emitter, loop: Op) -> list[str]:
     shape, hints = emitter.unit.shapes.shape[loop], []
     if emitter.access_group and emitter.innermost is loop:
         hints.append(f'!"llvm.loop.parallel_accesses", {emitter.access_group}')
-    if loop.attrs.get("independent") and _is_mostly_math(loop):
+    if loop.attrs.get("independent") and _needs_a_width(loop):
         width = f'!"llvm.loop.vectorize.width", i32 {host().vector_bytes // 8}'
         return [*hints, width, '!"llvm.loop.unroll.disable"', '!"llvm.loop.interleave.count", i32 1']
     if shape is Shape.SHORT and loop.attrs.get("independent") and most_trips(loop) >= _SHORTEST_VECTOR_LOOP:
@@ -155,14 +156,17 @@ def _hints(emitter: Emitter, loop: Op) -> list[str]:
     return [*hints, '!"llvm.loop.unroll.disable"', f'!"llvm.loop.interleave.count", i32 {interleave}']
 
 
-def _is_mostly_math(loop: Op) -> bool:
+def _needs_a_width(loop: Op) -> bool:
     """Whether vector code pays even though the loop strides through memory, which LLVM alone would not think."""
     index, ops = loop.body.args[0], loop.body.ops
     accesses = [op for op in ops if op.kind.buffer_at is not None]
     strides = any(index in linear(subscript).terms for op in accesses for subscript in accessed(op)[1][:-1])
     is_heavy = sum(op.kind.cost for op in ops) >= _MATH_PER_ACCESS * len(accesses)
     # Asked for a width that it cannot give, LLVM would complain on the user's terminal.
-    return strides and is_heavy and all(op in accesses or has_vector_form(op) for op in ops)
+    is_possible = most_trips(loop) >= _SHORTEST_CHECKED_LOOP and all(
+        op in accesses or has_vector_form(op) for op in ops
+    )
+    return strides and is_heavy and is_possible
 
 
 def _iteration(emitter: Emitter, body: Block, lanes: _Lanes, index: Reg) -> None:

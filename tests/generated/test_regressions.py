@@ -42,3 +42,14 @@ def test_a_small_matrix_that_a_checkpointed_loop_keeps_in_registers():
         return np.mean(W * u) + np.mean(x)
 
     check(f, "grad in little memory")
+
+
+def test_llvm_says_nothing_about_a_short_strided_loop(capfd):
+    def f(x, A, p, c, W, idx, k):
+        if p < 9:
+            for _ in range(3):
+                A = np.tanh(A)
+        return np.mean(A[1:]) * p
+
+    check(f, "grad in stretches", n=7, m=5, strided=True)
+    assert capfd.readouterr().err == ""
