@@ -79,7 +79,8 @@ class Statements(Expressions):
         if name not in scope.scalars:
             scope.scalars.append(name)
             return [f"{name} = {value}"]
-        return [self.pick(f"{name} = {value}", f"{name} = np.sin({name}) * {value}", f"{name}, s = s, {value}")]
+        shifted = f"{name}, s = s, {value}" if name != "s" else f"s = {value}"  # CPython 3.11.2 gets `s, s = ...` wrong
+        return [self.pick(f"{name} = {value}", f"{name} = np.sin({name}) * {value}", shifted)]
 
     def store(self, scope: Scope) -> Lines:
         target, other = self.element(scope), self.element(scope)

@@ -105,7 +105,7 @@ def test_eight_threads_share_one_executable(task_sums):
 
 def test_the_pool_survives_fork_and_exit():
     script = """
-import os
+import os, threading
 from tests.runtime.test_cpu_threads import *
 native = compiled([VECTOR, i64], sums_by_task)
 native(np.ones(9), 3)

@@ -98,7 +98,10 @@ def exporter(value: Any, results: list[Value]) -> Exporter:
         template, details = value.template, [exporter(detail, results) for detail in value.details]
         return lambda values: template.format(*(detail(values) for detail in details))
     if isinstance(value, Staged | Ephemeral | Transformed):
-        refuse("a compiled function cannot return a function, a range or an iterator", "Return numbers and arrays.")
+        refuse(
+            "a function, range, iterator or sparse matrix that is made in compiled code cannot leave it",
+            "Return numbers and arrays.",
+        )
     return lambda values: value.copy() if isinstance(value, np.ndarray) else value
 
 

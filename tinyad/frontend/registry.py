@@ -68,16 +68,25 @@ def lookup(function: Any) -> Callable[..., Any] | None:
 def package_of(thing: Any) -> str:
     if isinstance(thing, FunctionType) and thing.__module__ is None:  # made by `exec`
         return "__main__"
-    if isinstance(thing, FunctionType) and hasattr(thing, "__wrapped__") and not is_standard_library(thing):
-        return str(thing.__globals__.get("__name__")).partition(".")[0]  # `functools.wraps` has copied `__module__`
+    if isinstance(thing, FunctionType) and _has_borrowed_module(thing) and not is_standard_library(thing):
+        return _home_package(thing)
     module = getattr(thing, "__module__", None) or type(getattr(thing, "__self__", thing)).__module__
     return str(module).partition(".")[0]
 
 
+def _has_borrowed_module(function: FunctionType) -> bool:
+    """As `functools.wraps` leaves it."""
+    return function.__module__ == getattr(getattr(function, "__wrapped__", None), "__module__", None)
+
+
+def _home_package(function: FunctionType) -> str:
+    return str(function.__globals__.get("__name__")).partition(".")[0]
+
+
 def is_standard_library(function: FunctionType) -> bool:
     """Such code is not inlined, since it would be refused for reasons that mean nothing to the user."""
-    package = str(function.__globals__.get("__name__")).partition(".")[0]
-    return package in sys.stdlib_module_names and function.__code__.co_filename.startswith((_STANDARD_HOME, "<frozen"))
+    is_installed = function.__code__.co_filename.startswith((_STANDARD_HOME, "<frozen"))
+    return is_installed and _home_package(function) in sys.stdlib_module_names
 
 
 def display_name(function: Any) -> str:

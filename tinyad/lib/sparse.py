@@ -44,7 +44,7 @@ class Sparse(Ephemeral):
     terms: tuple[_Term, ...]
     shape: tuple[Size, Size]
     star_is_matmul: bool  # as in the classes named `*_matrix`
-    format: str | None = None  # "csr" or "csc", if the only term holds the caller's own arrays
+    origin: Origin | None = None  # if it is the caller's own matrix
     born: int = field(default_factory=lambda: current().clock)
 
     def transposed(self) -> Sparse:
@@ -75,8 +75,12 @@ class Sparse(Ephemeral):
             (_scatter if term.is_transposed else _gather)(term.data, term.indices, term.starts, term.factor, x, product)
         return product
 
+    @property
+    def format(self) -> str | None:
+        return self.origin.value.format if self.origin else None
+
     def converted(self, format: str) -> Sparse:
-        return self if format == self.format else replace(self, format=None)
+        return self if format == self.format else replace(self, origin=None)
 
     def diagonal(self) -> Any:
         found = call(np.zeros, call(min, *self.shape), self.dtype)
@@ -129,8 +133,7 @@ def _import(inputs: Inputs, origin: Origin, value: Any) -> Any:
     shape = guards.derive(origin, "{0}.shape")
     rows, columns = (inputs.value(guards.derive(shape, f"{{0}}[{axis}]")) for axis in range(2))
     is_matrix = any(cls.__name__ == "spmatrix" for cls in type(value).__mro__)
-    term = _Term(data, indices, starts, value.format == "csc")
-    return Sparse((term,), (rows, columns), is_matrix, value.format if compressed is origin else None)
+    return Sparse((_Term(data, indices, starts, value.format == "csc"),), (rows, columns), is_matrix, origin)
 
 
 def _is_number(value: Any) -> bool:
@@ -208,7 +211,7 @@ def _attribute(owner: Any, name: str) -> Any:
     if name in _METHODS:
         return Native(partial(_call_method, owner, name), name)
     if name in _STORAGE:
-        if owner.format is None:
+        if owner.format not in ("csr", "csc"):
             refuse(f"{name} needs a sparse matrix that is passed in as CSR or CSC", "Convert it outside the function.")
         return _STORAGE[name](owner.terms[0])
     if name not in ("T", "shape", "dtype"):
