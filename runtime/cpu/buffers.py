@@ -91,7 +91,7 @@ def _dim(emitter: Emitter, op: Op) -> None:
     emitter.scalars[op.result] = emitter.buffers[op.operands[0]].sizes[op.attrs["axis"]]
 
 
-def _address(emitter: Emitter, value: Value, indices: Sequence[Reg]) -> Reg:
+def element_address(emitter: Emitter, value: Value, indices: Sequence[Reg]) -> Reg:
     buffer, element = emitter.buffers[value], memory_type(value.memref.element)
     address = buffer.data
     for index, stride in zip(indices, buffer.strides, strict=True):
@@ -115,7 +115,7 @@ def _metadata(emitter: Emitter, op: Op, value: Value) -> str:
 
 def _element(emitter: Emitter, op: Op) -> tuple[Reg, str]:
     value, subscripts = accessed(op)
-    return _address(emitter, value, [emitter.scalar(s) for s in subscripts]), _metadata(emitter, op, value)
+    return element_address(emitter, value, [emitter.scalar(s) for s in subscripts]), _metadata(emitter, op, value)
 
 
 def _load(emitter: Emitter, op: Op) -> None:
@@ -154,8 +154,8 @@ def _copy(emitter: Emitter, op: Op) -> None:
         indices = [nest.enter_context(code.counting(0, size)) for size in buffer.sizes[:-1]]
         for size in buffer.sizes[-1:]:
             indices.append(nest.enter_context(code.counting(0, size, metadata=code.loop_hints(*hints))))
-        value = _address(emitter, source, indices).load(memory_type(element), metadata)
-        _address(emitter, target, indices).store(value, metadata)
+        value = element_address(emitter, source, indices).load(memory_type(element), metadata)
+        element_address(emitter, target, indices).store(value, metadata)
 
 
 HANDLERS: dict[OpDef, Handler] = {

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tinyad.ir.core import Block, Op, Value
 from tinyad.ir.definition import REGISTRY, Control, OpDef, accessed
 from tinyad.ir.linear import interval, is_exact, linear
+from tinyad.runtime.cpu import prefetching
 from tinyad.runtime.cpu.emitter import FUEL, Emitter, Handler
 from tinyad.runtime.cpu.llvm_text import Reg, Variable
 from tinyad.runtime.cpu.loop_shapes import Shape, most_trips
@@ -85,7 +86,9 @@ def _counted_loop(emitter: Emitter, op: Op) -> None:
     lanes.enter(op.operands[3:])
     with code.when(lower < upper):
         if shape is Shape.UNBOUNDED:
-            _strips(emitter, op, lanes, lower, upper)
+            _strips(emitter, op, lanes, lower, upper, _SHORTEST_STRIP * max(1, FUEL // (work * _SHORTEST_STRIP)))
+        elif prefetching.streams(op):
+            _strips(emitter, op, lanes, lower, upper, prefetching.STRIP)
         else:
             _iterate(emitter, op, lanes, lower, upper)
         if shape is Shape.BOUNDED:
@@ -93,18 +96,19 @@ def _counted_loop(emitter: Emitter, op: Op) -> None:
     lanes.read(op.results)
 
 
-def _strips(emitter: Emitter, op: Op, lanes: _Lanes, lower: Reg, upper: Reg) -> None:
-    """Polling between strips of iterations leaves the loop itself free to become vector code."""
+def _strips(emitter: Emitter, op: Op, lanes: _Lanes, lower: Reg, upper: Reg, trips: int) -> None:
+    """Polling and prefetching between strips of iterations leave the loop itself free to become vector code."""
     code, work, step = emitter.code, emitter.unit.shapes.work[op], linear(op.operands[2]).offset
-    trips = _SHORTEST_STRIP * max(1, FUEL // (work * _SHORTEST_STRIP))
     position = code.variable(lower)
     with code.forever() as done:
         start = position.get()
         length = (upper - start).intrinsic("umin", min(trips * step, 2**64 - 1))
         end = start + length
+        prefetching.prefetch(emitter, op, start, length)
         with code.when(start < end):  # always true, but it tells LLVM the trip count
             _iterate(emitter, op, lanes, start, end)
-        emitter.poll(length.apply("udiv", step) * work)
+        if emitter.unit.shapes.shape[op] is Shape.UNBOUNDED:
+            emitter.poll(length.apply("udiv", step) * work)
         code.leave_if(end.equals(upper), done)
         position.set(end)
 

@@ -73,7 +73,13 @@ def _pass_builder() -> Any:
 
 def _optimized(text: str) -> Any:
     module, builder = _parse(text), _pass_builder()
-    builder.getModulePassManager().run(module, builder)
+    # Handing a stencil's loads from one iteration to the next saves little, and with two fields it defeats the
+    # vectoriser. The switch belongs to the process, which Numba may share.
+    llvm().set_option("tinyad", "--enable-load-in-loop-pre=false")
+    try:
+        builder.getModulePassManager().run(module, builder)
+    finally:
+        llvm().set_option("tinyad", "--enable-load-in-loop-pre=true")
     return module
 
 

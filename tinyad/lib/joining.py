@@ -18,6 +18,7 @@ from tinyad.ir.ops import arith
 from tinyad.lib import arrays, axes, reshaping
 from tinyad.lib.arrays import as_array, as_index, copy_into, deliver, normalize_axis, replaced, require, section
 
+_STENCIL_REACH = 4
 _MISMATCH = "the arrays' shapes must match, except along the axis on which they are joined: {} and {}"
 
 
@@ -131,8 +132,21 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     count = max(len(shifts), len(given))
     pairs = zip(shifts * (count // len(shifts)), given * (count // len(given)), strict=True)
     for amount, along in pairs:
-        array = _rolled(array, as_index(amount), normalize_axis(along, array.ndim))
+        shift = as_index(amount)
+        is_near = isinstance(shift, int) and abs(shift) <= _STENCIL_REACH
+        array = (_neighbours if is_near else _rolled)(array, shift, normalize_axis(along, array.ndim))
     return array
+
+
+def _neighbours(array: Array, shift: Any, axis: int) -> Array:
+    """Read in place, as by a periodic stencil. The iterations that wrap are later split off the loop."""
+    read, size = array.reader(), ir_value(array.shape[axis])
+
+    def element(indices: Sequence[Value]) -> Value:
+        wrapped = builder().emit(arith.floormodsi, builder().sub(indices[axis], shift), size)
+        return read(replaced(indices, axis, wrapped))
+
+    return Array.lazy(array.shape, array.dtype, element, array.order)
 
 
 def _rolled(array: Array, shift: Any, axis: int) -> Array:
