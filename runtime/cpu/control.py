@@ -119,7 +119,9 @@ def _iterate(emitter: Emitter, op: Op, lanes: _Lanes, lower: Reg, upper: Reg) ->
     outer = emitter.innermost, emitter.access_group
     if shape is not Shape.OUTER and emitter.innermost is None:
         emitter.innermost = op
-        emitter.access_group = code.module.distinct_node() if op.attrs.get("independent") else ""
+    # A short, light loop inside another is better unrolled, so LLVM is not told that it could be vector code.
+    is_vector = op.attrs.get("independent") and (emitter.innermost is op or _needs_a_width(op))
+    emitter.access_group = code.module.distinct_node() if is_vector else ""
     hints = _hints(emitter, op)
     counter, head, after = code.variable(lower), code.label(), code.label()
     code.jump(head)
@@ -142,7 +144,7 @@ def _iterate(emitter: Emitter, op: Op, lanes: _Lanes, lower: Reg, upper: Reg) ->
 def _hints(emitter: Emitter, loop: Op) -> list[str]:
     """LLVM takes a vector width as leave to reorder sums, so only an independent loop, whose sums may be, gets one."""
     shape, hints = emitter.unit.shapes.shape[loop], []
-    if emitter.access_group and emitter.innermost is loop:
+    if emitter.access_group:
         hints.append(f'!"llvm.loop.parallel_accesses", {emitter.access_group}')
     if loop.attrs.get("independent") and _needs_a_width(loop):
         width = f'!"llvm.loop.vectorize.width", i32 {host().vector_bytes // 8}'

@@ -59,7 +59,7 @@ class Emitter:
         self.buffers: dict[Value, Buffer] = {}
         self.stacks: dict[Value, Reg] = {}
         self.innermost: Op | None = None  # the loop around the current op that may become vector code
-        self.access_group = ""  # that loop's, if its iterations are independent
+        self.access_group = ""  # of the loop just around the current op, if its iterations are independent
         self.fuel = code.variable(FUEL)
         self.slots: dict[Value, int] = {}  # where in the frame a value passes to or from a segment
         self.in_frame: set[Value] = set()  # what segments have left there

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import threading
+from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
 LOCK = threading.RLock()
 """Held around every use of LLVM, and across a fork, so that no child inherits LLVM in mid-flight."""
 os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+
+_HARMFUL = (
+    "enable-load-in-loop-pre",  # hands a stencil's loads to the next iteration, and with two fields stops vector code
+    "enable-mem-access-versioning",  # bets that an unknown stride is 1, and falls back on scalar code down a column
+)
 
 
 class Host(NamedTuple):
@@ -71,15 +79,25 @@ def _pass_builder() -> Any:
     return llvm().create_pass_builder(_machine(), options)
 
 
+@contextlib.contextmanager
+def _without(switches: Sequence[str]) -> Iterator[None]:
+    """They belong to the process, which Numba may share, so they are put back."""
+
+    def turn(state: str) -> None:
+        for switch in switches:
+            llvm().set_option("tinyad", f"--{switch}={state}")
+
+    turn("false")
+    try:
+        yield
+    finally:
+        turn("true")
+
+
 def _optimized(text: str) -> Any:
     module, builder = _parse(text), _pass_builder()
-    # Handing a stencil's loads from one iteration to the next saves little, and with two fields it defeats the
-    # vectoriser. The switch belongs to the process, which Numba may share.
-    llvm().set_option("tinyad", "--enable-load-in-loop-pre=false")
-    try:
+    with _without(_HARMFUL):
         builder.getModulePassManager().run(module, builder)
-    finally:
-        llvm().set_option("tinyad", "--enable-load-in-loop-pre=true")
     return module
 
 

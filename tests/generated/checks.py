@@ -211,6 +211,7 @@ class _Switch:
     def __call__(self, function: Function) -> Callable[..., list[Any]]:
         ops = function.body.walk()
         REACHED["threads"] += any("threads" in op.attrs for op in ops)
+        REACHED["prefetch"] += any("prefetch" in op.attrs for op in ops)
         REACHED["checkpoints"] += any(op.attrs.get("tape") == CHECKPOINTS for op in ops)
         build = functools.cache(lambda name: BACKENDS[name](function))
         return lambda *inputs: build(self.current)(*inputs)

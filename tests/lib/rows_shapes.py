@@ -40,6 +40,8 @@ ROWS = [
     raises(ValueError, "np.stack([x, u])"),
     raises(TypeError, "np.stack([x, y], dtype=int)"),
     "np.roll(x, 1), np.roll(A, -k), np.roll(A, (1, 9), (0, 1)), np.roll(A, 1, (0, 1)), np.roll(empty, 1)",
+    "x += np.roll(x, -2); A[:] = np.roll(np.roll(A, 1, 0) * B, -1, 1); a = np.roll(y, 4); y[0] = s; "
+    "x, A, a, np.roll(F, 3, 1), np.roll(z[:1], 2), np.roll(z[:2], -3)",
     "np.tile(x, k), np.tile(A, (2, 1, 2)), np.repeat(x, k), A.repeat(2, 0), np.repeat(A, i, 0), np.repeat(s, n)",
     raises(ValueError, "np.repeat(x, j)"),
     "np.pad(A, 1), np.pad(A, ((1, 0), (0, k)), constant_values=s), np.pad(x, (1, 2), constant_values=(s, t))",

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tinyad
 from tests.cases import oracle
 from tests.ir_text import find
 from tests.lowering.comparing import lowered_with, numbers
@@ -143,3 +144,30 @@ def test_a_replayed_nest_inside_another_writes_its_results_once():
         return np.sum(out**2)
 
     oracle.check(convolve, [numbers(5, 6, 6), numbers(2, 2, 7)], None)
+
+
+def periodic_burgers(u, steps):
+    energy = 0.0
+    for _ in range(steps):
+        u = u - 0.1 * u * (u - np.roll(u, 1)) + 0.1 * (np.roll(u, -1) - 2 * u + np.roll(u, 1))
+        energy += np.sum(np.sin(u))
+    return energy
+
+
+@pytest.mark.parametrize(("length", "distance"), [(70, -4096), (514, 2048), (515, 2048), (1300, 2048)])
+def test_a_large_tape_is_prefetched_the_way_that_it_is_read(length, distance):
+    lowered = lowered_with("annotate", periodic_burgers, numbers(length), 1_200_000 // length)
+    marked = [op for op in lowered.body.walk() if "prefetch" in op.attrs]
+    assert {op.attrs["prefetch"] for op in marked if op.results} == {distance}
+    assert {op.attrs["prefetch"] for op in marked if not op.results} == {2048}
+
+
+def test_a_rolled_array_is_neither_copied_nor_kept():
+    def upwind(u, steps):
+        for _ in range(steps):
+            u = u - 0.1 * u * (u - np.roll(u, 1))
+        return u @ u
+
+    u = numbers(1000)
+    assert tinyad.explain(upwind, u, 100).tape_bytes < 1.1 * 100 * u.nbytes
+    oracle.check(upwind, (u[:7], 3), None)
