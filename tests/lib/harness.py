@@ -82,7 +82,7 @@ def mentions(row):
             root, *path = ast.unparse(node).split(".")
             if root in MODULES and all(map(str.isidentifier, path)):
                 found = functools.reduce(getattr, path, MODULES[root])
-                yield from [found, ast.unparse(node)] if callable(found) else []
+                yield from [found, ast.unparse(node), f"{root}.{path[0]}.{path[-1]}"] if callable(found) else []
             elif root == "dict":
                 yield getattr(dict, node.attr)
             else:

@@ -18,6 +18,7 @@ ROWS = [
     value_only(
         "np.einsum(A, [0, 1], C, [1, 2], M, [2, 3], [3, 0]), np.einsum('ij,ij->i', A, B[:1]), np.einsum('i,', x, s)"
     ),
+    "[np.linalg.matrix_power(M / 3, a) for a in (3 * j[0], 5 * j[1], j[2])], np.linalg.matrix_power(I[:, :n], i[0])",
     value_only("np.linalg.multi_dot([x, A, C, y]), np.linalg.matrix_power(M, 3), np.linalg.matrix_power(M, 0)"),
     raises(ValueError, "A @ B"),
     raises(ValueError, "x @ s"),

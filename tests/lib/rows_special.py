@@ -1,6 +1,6 @@
-"""`scipy.special`, and the normal distribution."""
+"""SciPy's special functions, normal distribution, integrals, filters and distances."""
 
-from tests.lib.harness import refused, value_only
+from tests.lib.harness import raises, refused, value_only
 
 _ON_ALL_REALS = "erf erfc gamma gammaln expit log_expit ndtr log_ndtr psi"
 _ON_FRACTIONS = "logit entr ndtri erfinv"
@@ -25,6 +25,13 @@ ROWS = [
     _each("pdf logpdf cdf sf logcdf logsf ppf", "s, t, scale=q[0]", "stats.norm"),
     value_only("scipy.stats.norm(t, s).logpdf(x32), scipy.stats.norm.cdf(s), scipy.stats.norm.pdf(x, 0, y)"),
     "f = tinyad.custom_derivative(np.exp); f.defjvp(lambda at, by: (f(*at), f(*at) * by[0])); f(s)",
+    "scipy.integrate.trapezoid(A, u), scipy.integrate.cumulative_trapezoid(A, x, axis=0, initial=0), "
+    "scipy.integrate.cumulative_trapezoid(x, dx=s)",
+    "scipy.signal.lfilter(u, [2, s, t], x), scipy.signal.lfilter([s], p[:2] + 1, A, 0), scipy.signal.lfilter(x, 2, T)",
+    "[scipy.spatial.distance.cdist(A, B[1:], name) for name in ('sqeuclidean', 'cityblock', 'chebyshev')], "
+    "scipy.spatial.distance.pdist(A), scipy.spatial.distance.cdist(A, I)",
+    raises(ValueError, "scipy.spatial.distance.cdist(A, A[:, :1])"),
+    refused("only metrics", "scipy.spatial.distance.pdist(A, 'cosine')"),
     refused("scipy.stats.norm.rvs is not supported", "scipy.stats.norm.rvs(x)"),
     refused("zeta is not supported", "scipy.special.zeta(p + 1)"),
 ]

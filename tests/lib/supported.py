@@ -36,7 +36,7 @@ def public_functions():
 
 def name_of(key):
     if isinstance(key, str):
-        return key
+        return key.replace("scipy.spatial.", "scipy.spatial.distance.")  # a key has only the first of its modules
     if isinstance(owner := getattr(key, "__self__", None), np.ufunc):
         return f"{name_of(owner)}.{key.__name__}"
     if vars(np).get(getattr(key, "__name__", "")) is key:

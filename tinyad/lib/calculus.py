@@ -90,15 +90,28 @@ def _slope(f: Array, spacing: Any, axis: int, edge_order: int) -> Array:
     return slope
 
 
-@implements(np.trapezoid)
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
-    heights = as_array(y)
+def _trapezoids(heights: Array, x: Any, dx: Any, axis: Any) -> Any:
     along = normalize_axis(axis, heights.ndim)
     if x is not None:
         points = as_array(x)
         dx = _along(diff(points), along, heights.ndim) if points.ndim == 1 else diff(points, axis=axis)
     left, right = neighbours(heights, along)
-    return reductions.sum_(dx * (right + left) / 2.0, axis)
+    return dx * (right + left) / 2.0
+
+
+@implements(np.trapezoid, "scipy.integrate.trapezoid")
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+    return reductions.sum_(_trapezoids(as_array(y), x, dx, axis), axis)
+
+
+@implements("scipy.integrate.cumulative_trapezoid")
+def cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1, initial: Any = None) -> Any:
+    areas = reductions.cumsum(_trapezoids(as_array(y), x, dx, axis), axis)
+    if initial is None:
+        return areas
+    require(initial == 0, ValueError, "`initial` must be `None` or `0`")
+    along = normalize_axis(axis, areas.ndim)
+    return joining.join([Array.allocate(replaced(areas.shape, along, 1), areas.dtype, zeroed=True), areas], along)
 
 
 @implements(np.unwrap)

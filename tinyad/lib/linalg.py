@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyad.frontend.calls import call
+from tinyad.frontend.calls import call, compiled
 from tinyad.frontend.registry import implements
 from tinyad.frontend.specialise import static
 from tinyad.frontend.stage import fail, refuse
-from tinyad.frontend.values import Array
+from tinyad.frontend.values import Array, Scalar
 from tinyad.ir.ops import ad
 from tinyad.ir.ops.func import Routine
 from tinyad.lib import arrays, batches, small_matrices, ufuncs
@@ -117,11 +117,29 @@ def inv(a: Any) -> Any:
 
 @implements(np.linalg.matrix_power)
 def matrix_power(a: Any, n: Any) -> Any:
-    a, n = as_array(a), operator.index(static(n, "the power of a matrix"))
+    a, n = as_array(a), call(operator.index, n)
     as_square(a)
+    if isinstance(n, Scalar):
+        return _power_by_squaring(a, n)
     if n == 0:
         return arrays.copy(arrays.broadcast_to(batches.identity(a.shape[-1], a.dtype), a.shape))
     return ufuncs.repeated_product(inv(a) if n < 0 else a, abs(n), operator.matmul)
+
+
+@compiled
+def _power_by_squaring(a: Any, n: Any) -> Any:
+    square, power, rest = a.copy(), np.linalg.matrix_power(a, 0), abs(n)
+    if n < 0 and a.dtype.kind != "f":
+        raise TypeError("a negative power that is known only at run time needs a matrix of floats")
+    if n < 0:
+        square[...] = np.linalg.inv(a)
+    while rest:
+        if rest % 2:
+            power = power @ square
+        rest //= 2
+        if rest:
+            square = square @ square
+    return power
 
 
 @implements(np.linalg.multi_dot)
