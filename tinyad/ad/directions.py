@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 
 from tinyad.ad.twins import add_twins
 from tinyad.analysis.alias import storage_classes
+from tinyad.analysis.graphs import reachable
 from tinyad.ir.builder import Builder
 from tinyad.ir.core import Block, Op, Value, clone_op, substitute
 from tinyad.ir.definition import CHANGES, Control, lanes
@@ -70,13 +71,7 @@ def _reached(body: Block, seeds: Sequence[Value], same_shapes: bool) -> set[Node
     for op in body.walk():
         for source, target in () if same_shapes and op.kind is memref.dim else _influences(op):
             onward[source].append(target)
-    pending: list[Node] = list(seeds)
-    reached = set(pending)
-    while pending:
-        fresh = [node for node in onward.get(pending.pop(), ()) if node not in reached]
-        reached.update(fresh)
-        pending += fresh
-    return reached
+    return reachable(seeds, onward)
 
 
 def _influences(op: Op) -> Iterator[tuple[Node, Node]]:

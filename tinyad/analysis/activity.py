@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from tinyad.analysis.alias import storage_classes
+from tinyad.analysis.graphs import reachable
 from tinyad.ir.core import Block, Op, Value
 from tinyad.ir.definition import CHANGES, Derivative, Effect, lanes
 from tinyad.ir.errors import UnsupportedError
@@ -72,10 +73,4 @@ class Activity:
         return self._leader.get(value, value)
 
     def _reachable(self, start: Iterable[Value], edges: dict[Value, list[Value]]) -> set[Value]:
-        reached = {self._node(value) for value in start if value.owner is not None}
-        pending = list(reached)
-        while pending:
-            fresh = [node for node in edges.get(pending.pop(), ()) if node not in reached]
-            reached.update(fresh)
-            pending += fresh
-        return reached
+        return reachable((self._node(value) for value in start if value.owner is not None), edges)

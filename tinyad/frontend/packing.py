@@ -5,11 +5,11 @@ Each cache becomes two arrays: the elements of all its buffers laid end to end, 
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from tinyad.frontend import dtypes
 from tinyad.frontend.containers import NODES, Node, Structure
@@ -77,8 +77,8 @@ def _export(structure: Structure, children: Sequence[Any]) -> list[Any]:
 
 def _unpacked(elements: Any, table: Any) -> list[Any]:
     shapes = table.tolist()
-    sizes = [int(np.prod(shape)) for shape in shapes]
-    ends = np.cumsum(sizes, dtype=int).tolist()
+    sizes = [math.prod(shape) for shape in shapes]
+    ends = itertools.accumulate(sizes)
     return [elements[end - size : end].reshape(shape) for end, size, shape in zip(ends, sizes, shapes, strict=True)]
 
 
