@@ -71,6 +71,15 @@ def test_stencil_adjoint_has_no_atomics(cupy, counts):
     assert counts["atomics"] == 0
 
 
+def test_a_periodic_stencil_has_no_race():
+    def ripple(u):
+        for _ in range(2):
+            u = u + 0.1 * np.roll(u, 1, 0) * (np.roll(u, 1, 1) - np.roll(u, -2, 1))
+        return np.sum(u * u)
+
+    check_in_every_launch(tinyad.value_and_grad(ripple), A[:37])
+
+
 def test_sum_takes_one_atomic_for_each_block(cupy, counts):
     x = np.arange(1.0, 10 * BLOCK + 1)
     assert tinyad.jit(lambda x: x.sum())(cupy.asarray(x)).item() == x.sum()
