@@ -150,7 +150,13 @@ class _Known:
 
     variants: list[Variant] = field(default_factory=list)
     history: History = field(default_factory=History)
-    traced: dict[Hashable, Variant] = field(default_factory=dict)  # by their IR and their device
+    by_ir: dict[Hashable, Variant] = field(default_factory=dict)
+
+    def share_code(self, variant: Variant, device: ModuleType) -> None:
+        """Staging often gives the same IR again: for a function that is traced, or for an array that is unaligned."""
+        variant._code = self.by_ir.setdefault((backends.fingerprint(variant.function), device), variant)._code
+        if len(self.by_ir) > MAX_VARIANTS:
+            del self.by_ir[next(iter(self.by_ir))]
 
 
 _known: OrderedDict[object, _Known] = OrderedDict()
@@ -214,12 +220,9 @@ class Dispatcher(Transformed):
         variant, inputs = Variant(program), program.match(self._function, args, kwargs)
         if inputs is None:
             raise UnsupportedError("something that the function reads changed while it was being compiled")
-        if program.is_traced:
-            earlier = known.traced.setdefault((backends.fingerprint(program.function), array_module(inputs)), variant)
-            variant._code = earlier._code
-            if len(known.traced) > MAX_VARIANTS:
-                del known.traced[next(iter(known.traced))]
-        else:
+        if program.is_traced or not options.active.debug_nans:  # a NaN's report names lines that fingerprints omit
+            known.share_code(variant, array_module(inputs))
+        if not program.is_traced:
             known.variants = [variant, *known.variants[: MAX_VARIANTS - 1]]
             self._last = variant
         return variant, inputs

@@ -1,5 +1,7 @@
 """Arguments as users bring them give what plain Python gives on those same arguments."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -157,3 +159,14 @@ def test_a_type_whose_meaning_would_be_lost_is_refused_by_name(argument, message
     for call in (lambda: tinyad.grad(cubes)(argument), lambda: tinyad.grad(lambda s, x: s * cubes(x))(1.0, argument)):
         with pytest.raises(tinyad.UnsupportedError, match=message):
             call()
+
+
+def test_one_compilation_serves_arrays_wherever_they_lie(compilations):
+    """Arrays that arrive over a network are views of the message, aligned or not as it happens."""
+
+    def weighted(x, w):
+        return np.sum(w * x * x)
+
+    for place_x, place_w in itertools.product((np.copy, unaligned, read_only), repeat=2):
+        np.testing.assert_allclose(tinyad.grad(weighted)(place_x(GRID), place_w(GRID + 1)), 2 * (GRID + 1) * GRID)
+    assert len(compilations) == 1

@@ -11,7 +11,8 @@ def test_workers_compile_once_and_agree_with_the_serial_code(example):
     def compilations():
         from tinyad import dispatch
 
-        return [len(variant._code) for known in dispatch._known.values() for variant in known.variants]
+        shared = {id(variant._code): variant._code for known in dispatch._known.values() for variant in known.variants}
+        return [len(code) for code in shared.values()]
 
     with on_dask.local_cluster(workers=2) as address, Client(address) as client:
         serial, parallel = inversion.summed_over_sources(*setting), on_dask.summed_on_cluster(client, *setting)
@@ -20,7 +21,7 @@ def test_workers_compile_once_and_agree_with_the_serial_code(example):
                 np.testing.assert_allclose(found, expected, rtol=1e-12)
         counts = list(client.run(compilations).values())  # of the recording and of the gradient, if a worker ran both
         assert [1, 1] in counts
-        assert all(count in ([], [1], [1, 1]) for count in counts)
+        assert all(count in ([], [1], [1, 1]) for count in counts), counts
 
         small = {"size": 32, "sources": 4, "iterations": 2}
         np.testing.assert_allclose(on_dask.main(**small, scheduler=address), inversion.main(**small), rtol=1e-9)
