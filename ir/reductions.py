@@ -16,8 +16,13 @@ from collections import Counter, defaultdict
 from tinyad.ir.core import Block, Op, Value, used_values
 from tinyad.ir.definition import Control, lanes
 from tinyad.ir.ops import arith
+from tinyad.ir.types import ScalarType, i64
 
 _SUMMED_OPERANDS = {arith.addf: 2, arith.addi: 2, arith.subf: 1, arith.subi: 1}
+
+
+def can_be_summed(value: Value) -> bool:
+    return isinstance(value.type, ScalarType) and (value.type.is_float or value.type is i64)
 
 
 def accumulator_ops(loop: Op, k: int) -> list[Op] | None:
@@ -67,7 +72,7 @@ class _Flows:
 
     def accumulator_ops(self, k: int) -> list[Op] | None:
         argument = self.body.args[1 + k]
-        sums = self.partial_sums(argument)
+        sums = self.partial_sums(argument) if can_be_summed(argument) else None
         if sums is None or sum(self.yields[value] for value in sums) != 1:
             return None
         definitions = sorted(((self.order[v.op], v.op, v) for v in sums if v.op), key=lambda entry: entry[0])

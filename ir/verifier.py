@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from tinyad.ir.core import Block, Constant, Function, Op, Value
 from tinyad.ir.errors import InvalidIR
 from tinyad.ir.ops import affine
-from tinyad.ir.reductions import all_accumulator_ops
-from tinyad.ir.types import ScalarType, Type, i64
+from tinyad.ir.reductions import all_accumulator_ops, can_be_summed
+from tinyad.ir.types import Type
 
 
 class BrokenRule(InvalidIR):
@@ -103,7 +103,7 @@ class _Verifier:
 
 def _check_sums(loop: Op) -> None:
     for k, (result, additions) in enumerate(zip(loop.results, all_accumulator_ops(loop), strict=True)):
-        if not (isinstance(result.type, ScalarType) and (result.type.is_float or result.type is i64)):
+        if not can_be_summed(result):
             raise BrokenRule(loop, f"lane {k} must be a float or an i64")
         if additions is None:
             raise BrokenRule(loop, f"lane {k} must be a sum that an iteration only adds to")

@@ -53,3 +53,28 @@ def test_llvm_says_nothing_about_a_short_strided_loop(capfd):
 
     check(f, "grad in stretches", n=7, m=5, strided=True)
     assert capfd.readouterr().err == ""
+
+
+def test_a_replayed_loop_that_continues_an_outer_sum():
+    def f(x, A, p, c, W, idx, k):
+        s = p
+        for _ in range(k):
+            for i in range(len(x)):
+                squares = c * c
+                s += x[i] + squares[0]
+            for _ in range(len(x)):
+                s += 0.25
+        return s
+
+    check(f, disabled=["sums"])
+
+
+def test_a_buffer_that_a_loop_only_hands_on_is_no_sum():
+    def f(x, A, p, c, W, idx, k):
+        head = x[:3]
+        same = head[::1]
+        for i in range(len(x)):
+            same = same if i > 0 else head
+        return np.mean(head * same)
+
+    check(f, n=6)

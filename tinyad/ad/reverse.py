@@ -31,7 +31,7 @@ from tinyad.analysis.alias import Aliasing, base
 from tinyad.analysis.effects import Summary, outer_accesses
 from tinyad.analysis.estimates import Estimates
 from tinyad.ir.builder import Builder
-from tinyad.ir.core import ONE, ZERO, Block, Function, Op, Value, clone_op, substitute
+from tinyad.ir.core import ONE, ZERO, Block, Function, Op, Value, clone_op, constant, substitute
 from tinyad.ir.definition import Control
 from tinyad.ir.location import UNKNOWN
 from tinyad.ir.ops import arith, scf
@@ -220,8 +220,10 @@ class Scope:
         lanes = self.active_lanes(op)
         given = [adjoints.take(op.results[k]) for k in lanes]
         written = {base(access.target) for access in outer_accesses(op, self.shared.aliasing) if access.changes}
+        initial = op.operands[3:]
         if op in self.deferral.replayed:
             self.stand_ins[op] = [plain := clone_op(op, {})]
+            op.operands[3:] = [constant(0, value.scalar) for value in initial]  # a partial sum may have only one user
             plain.results, op.results = op.results, plain.results
             for owner in (op, plain):
                 for result in owner.results:
@@ -243,7 +245,7 @@ class Scope:
             self.shared.report.untaped.append(op)
             for k in lanes:
                 shares[0].take(op.body.args[1 + k])
-            self.pass_back(adjoints, [op.operands[3 + k] for k in lanes], given)
+            self.pass_back(adjoints, [initial[k] for k in lanes], given)
         adjoints.collect(op, shares)
 
     def reverse_from_checkpoints(self, op: Op, adjoints: Adjoints) -> None:
