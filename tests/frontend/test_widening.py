@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tinyad
-from tests.frontend.checking import X, assert_as_python, refused_by_jit
+from tests.frontend.checking import X, assert_as_python, interpreted, refused_by_jit
 
 
 def caught(total):
@@ -80,3 +80,20 @@ def test_an_array_that_may_hold_ints_is_refused_only_if_it_does_and_is_written()
     assert_as_python(f, -X, True)
     with pytest.raises(tinyad.UnsupportedError, match="Give it a dtype"):
         tinyad.jit(f)(X, True)
+
+
+def test_a_python_float_is_not_rounded_by_a_float32_on_another_path():
+    def chosen(x, tiny):
+        y = tiny if x[0] > 0 else x[1]
+        return y * 1e30 * 1e30, y == 0.1, np.sqrt(y)
+
+    def summed(x, tiny):
+        total = 1e-60
+        for k in range(int(x[0]), 0):
+            total += x[k]
+        return 1 / total
+
+    with interpreted(), np.errstate(all="ignore"):
+        for f in (chosen, summed):
+            for x in np.float32([[1, 0.1], [-1, 0.1], [-1, 0]]):
+                np.testing.assert_equal(tinyad.jit(f)(x, 1e-60), f(x, 1e-60))

@@ -99,7 +99,8 @@ class Loop:
         stage, emit = current(), builder()
         location, started = emit.location, stage.clock
         for cell in self.assigned:
-            if not self.is_dead(cell) and cell.value is not UNBOUND and split(cell.value) is None:
+            may_narrow = stage.decisions.tracks_types and type(cell.value) is float  # if it fits a float32
+            if not self.is_dead(cell) and cell.value is not UNBOUND and split(cell.value) is None and not may_narrow:
                 carried[id(cell)] = (cell, kinds.generalise(cell.value, lambda _: True))
         memory = stage.loop_memory.within(location)
         self._recall(memory, carried)

@@ -53,6 +53,8 @@ def call_exactly(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> 
         if floats and all(map(_may_be_integer, floats)):
             _forbid_writes_if_integers(made, floats)
         return made
+    if isinstance(function, np.ufunc) and not kwargs and all(map(number_type, args)):
+        return call(function, *(_by_cases(arg) if _is_held_as_pythons(arg) else arg for arg in args))
     if kwargs or not any(isinstance(arg, Widened) for arg in args) or not isinstance(function, type | type(abs)):
         return call(function, *args, **kwargs)
     if function in _ARITHMETIC and function is not operator.is_ and all(map(number_type, args)):
@@ -74,6 +76,12 @@ def call_exactly(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> 
 
 def _may_be_integer(value: Any) -> bool:
     return isinstance(value, Widened) and value.dtype.kind == "f" and any(c.dtype.kind != "f" for c in value.cases)
+
+
+def _is_held_as_pythons(value: Any) -> bool:
+    """Whether a Python float stands for what may be a float32, and flags tell when it is."""
+    is_tracked = isinstance(value, Widened) and None not in value.cases.values()
+    return is_tracked and value.weak and not all(case.weak for case in value.cases)
 
 
 def _floats_in(value: Any) -> list[Any]:
@@ -119,6 +127,8 @@ def _arithmetic(function: Any, args: Sequence[Any]) -> Any:
     held = tuple(given for arg in args if (given := number_type(arg)))
     outcomes = {types: _outcome(function, types) for types in itertools.product(*map(cases_of, args))}
     if any(value != _outcome(function, held)[0] for value, _ in outcomes.values()):  # as `~True` and `~np.True_` do
+        return call(function, *map(_by_cases, args))
+    if any(map(_is_held_as_pythons, args)):
         return call(function, *map(_by_cases, args))
     if not all(type.weak for type in held):
         _check_zero(function, args, [types for types in outcomes if all(type.weak for type in types)])

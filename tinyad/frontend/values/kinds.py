@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.frontend.stage import builder, current
+from tinyad.frontend.stage import Restart, builder, current
 from tinyad.frontend.values import complexes, dtypes
 from tinyad.frontend.values.complexes import as_pair, is_complex, is_complex_number
 from tinyad.frontend.values.containers import Structure, split
@@ -38,6 +38,7 @@ from tinyad.ir.types import MemRefType, Type, i1, i64, join
 
 Outlives = Callable[[Any], bool]
 """Whether an IR value or an object, met inside a region, is still valid after it."""
+_PYTHON_FLOAT = NumberType(np.dtype(float), True)
 
 
 class Choice(Staged):
@@ -115,6 +116,8 @@ class Fixed(Kind):
         if _identical(self.value, value) or (isinstance(self.value, Escaped) and isinstance(value, Ephemeral)):
             return self
         general = generalise(self.value, outlives)
+        if type(self.value) is float and (given := number_type(value)) and given.dtype.kind == "f" and not given.weak:
+            return Number.of(value, given).merge(self.value, outlives)  # in this order, the constant may prove to fit
         merged = None if isinstance(general, Fixed) else general.merge(value, outlives)
         return None if isinstance(merged, Number) and _is_rounded(self.value, merged.type) else merged
 
@@ -143,6 +146,8 @@ class Number(Kind):
         promoted, added = dtypes.promote(self.type, given), cases_of(value)
         if _is_rounded(value, promoted):
             return None
+        if self.type == _PYTHON_FLOAT or (given == _PYTHON_FLOAT and not _fits(value, promoted)):
+            promoted = _holding_python_floats(promoted)
         cases = tuple(dict.fromkeys([*(self.cases or [self.type]), *added]))
         merged = Number(promoted, () if cases == (promoted,) else cases, self.is_tracked and None not in added.values())
         return self if merged == self else merged
@@ -162,6 +167,21 @@ class Number(Kind):
 
 def _is_rounded(number: Any, type: NumberType) -> bool:
     return isinstance(number, int) and type.dtype.kind == "f" and abs(number) > 2 ** (np.finfo(type.dtype).nmant + 1)
+
+
+def _fits(number: Any, type: NumberType) -> bool:
+    with np.errstate(all="ignore"):
+        return isinstance(number, float) and repr(float(type.dtype.type(number))) == repr(number)
+
+
+def _holding_python_floats(type: NumberType) -> NumberType:
+    """A float32 would round them. A Python float holds one exactly, and gives the same dtype beside a float32 array."""
+    if type.dtype.itemsize >= _PYTHON_FLOAT.dtype.itemsize:
+        return type
+    if not current().decisions.tracks_types:
+        current().decisions.tracks_types = True
+        raise Restart
+    return _PYTHON_FLOAT
 
 
 def _wraps_early(type: NumberType) -> bool:
