@@ -141,9 +141,56 @@ def test_filled_caches_do_not_hide_the_derivative_of_an_object():
         assert tinyad.grad(f)(model).size == 4 + 12
 
 
-@refused_by_jit("on which a cached function has been called")
+@refused_by_jit("a cached function has read or been given")
 def test_changing_the_key_of_a_cache(x):
     model = Model(x[0])
     first = model.volume()
     model.size = x[1]
     return first + model.volume()
+
+
+@pytest.mark.parametrize("typed", [False, True])
+@pytest.mark.parametrize("maxsize", [None, 8])
+def test_an_entry_that_is_out_of_date_is_pythons_value_or_an_error(maxsize, typed):
+    table = np.array([1.0, 2.0, 3.0])
+
+    @functools.lru_cache(maxsize, typed)
+    def weight(k, *, power):
+        return table[k] ** power
+
+    def by_index(x):
+        return sum(x[k] * weight(k, power=2) for k in range(len(x) - 3))
+
+    def by_argument(x):
+        return weight(1, power=x)
+
+    compiled, x = tinyad.jit(by_index), np.ones(6)
+    with interpreted():
+        assert by_argument(2.0) == 4
+        assert by_index(x) == compiled(x) == 14
+        table[1] = 5
+        with pytest.raises(tinyad.UnsupportedError, match="cache_clear"):
+            compiled(x)
+        with tinyad.options.using(record=None):
+            assert list(tinyad.grad(by_index)(x)[:3]) == [1, 4, 9]
+            with pytest.raises(tinyad.UnsupportedError, match="cache_clear"):
+                tinyad.grad(by_argument)(2.0)
+        weight.cache_clear()
+        assert compiled(x) == 35
+        assert tinyad.grad(by_argument)(2.0) == pytest.approx(25 * np.log(5))
+
+
+@refused_by_jit("a cached function has read")
+def test_changing_a_variable_that_a_cached_function_has_read(x):
+    scaled, scale = functools.cache(lambda a: a * scale), 1.0
+    first = scaled(x[0])
+    scale = 2.0
+    return first + scaled(x[0])
+
+
+@refused_by_jit("reads an array that is written later")
+def test_writing_an_array_that_a_cached_function_has_read(x):
+    scaled, scales = functools.cache(lambda a: a * scales[0]), np.ones(9)
+    first = scaled(x[0])
+    scales[0] = 2.0
+    return first + scaled(x[0])

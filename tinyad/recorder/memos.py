@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.recorder import last_results, memory, poison, reach, tape
+from tinyad.frontend.objects.cache_entries import Entries
+from tinyad.recorder import last_results, memory, poison, reach, tape, trees
 from tinyad.recorder.causes import Cause
 from tinyad.recorder.places import Place
 from tinyad.recorder.watching.calling import call
@@ -17,9 +18,12 @@ from tinyad.recorder.watching.following import meet
 
 _ADVICE = "Its key is equal to an active value, but is another one. Do without the cache, or use functools.cache."
 
+_STALE = "It holds another result for these arguments than it gives now. Call its cache_clear()."
+
 _KEY_DIGITS, _KEY_SIZE = 4, 10_000
 
 _results: dict[Any, tuple[Any, ...]] = {}
+_entries = functools.cache(Entries)
 _rounded: dict[Any, tuple[Place, int]] = {}
 """By value, and by its bytes: what a possible key was rounded from, and to how many decimals."""
 
@@ -111,8 +115,24 @@ def call_cached(cached: Any, /, *args: Any, **kwargs: Any) -> Any:
         repr([id(x) if _is_by_identity(x) else _identity(x) for x in given]),
     )
     if key not in _results:
-        _results[key] = (call(cached.__wrapped__, *args, **kwargs),)
+        result = call(cached.__wrapped__, *args, **kwargs)
+        with tape.Pause():
+            held = cached(*args, **kwargs) if _entries(cached).has(args, kwargs) else result
+            is_stale = held is not result and not _are_alike(held, result)
+        cause = is_stale and poison.cause_for(f"the cached {cached.__name__}", list(reach.walk(given)), _STALE)
+        _results[key] = (poison.spoiled(held, cause, is_shared=True) if cause else result,)
     return _results[key][0]
+
+
+def _are_alike(first: Any, second: Any) -> bool:
+    """To rounding, since a part of the function may have been compiled."""
+    pairs = zip(trees.floats(first), trees.floats(second), strict=False)
+    return all(np.shape(a) == np.shape(b) and np.allclose(a, b, 0, _noise(a), True) for a, b in pairs)
+
+
+def _noise(value: Any) -> Any:
+    sizes = np.abs(np.asarray(value))
+    return np.finfo(sizes.dtype).eps ** 0.7 * sizes.max(initial=0, where=np.isfinite(sizes))
 
 
 def forget(cache_clear: Callable[[Any], None], cached: Any) -> None:
@@ -124,6 +144,7 @@ def forget(cache_clear: Callable[[Any], None], cached: Any) -> None:
 def clear() -> None:
     _results.clear()
     _rounded.clear()
+    _entries.cache_clear()
 
 
 CACHED = type(functools.cache(len))

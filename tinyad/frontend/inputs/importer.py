@@ -46,6 +46,7 @@ from tinyad.frontend.values.functions import Cached, Closure, Environment, Inlin
 from tinyad.frontend.values.heap import UNBOUND, Cell, Mutable
 from tinyad.frontend.values.kinds import Ephemeral, Refused
 from tinyad.frontend.values.literals import is_literal
+from tinyad.ir.core import Value
 from tinyad.ir.errors import UnsupportedError
 from tinyad.ir.types import TYPE_OF_DTYPE, i64, ui64
 
@@ -99,6 +100,10 @@ class Inputs:
 
     def is_imported(self, value: Any) -> bool:
         return id(value) in self._imported
+
+    def expression_for(self, argument: Value) -> str:
+        """By which the guard fetches an argument of the IR function."""
+        return self.parameters.expressions[self.stage.body.args.index(argument)]
 
     def _new(self, origin: Origin) -> Any:
         if isinstance(origin.value, list | dict):

@@ -5,7 +5,8 @@ asks the real cache on every call, and the answer is an input like any captured 
 earlier than Python would, so staging first checks that the function has no effects.
 
 Arguments that are known only at run time cannot be looked up. The function is then staged in place, which keeps its
-derivative, provided that running it again is as good as a hit.
+derivative, provided that running it again is as good as a hit: the cache holds only what the function would give now,
+and nothing that it reads changes during the call.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from tinyad.frontend.calls import call
 from tinyad.frontend.control import run_guarded
 from tinyad.frontend.control.specialise import static, try_to_make_static
 from tinyad.frontend.guards import Origin
+from tinyad.frontend.objects.cache_entries import Entries
 from tinyad.frontend.stage import Diverged, builder, current, fail, refusal, refuse
 from tinyad.frontend.values import Array, Scalar
 from tinyad.frontend.values.containers import Instance, leaves, materialised, mutables
@@ -41,12 +43,12 @@ def _call_cached(cached: Cached, /, *args: Any, **kwargs: Any) -> Any:
         if (cls := call(type, argument)).__hash__ is None:
             fail(TypeError, f"unhashable type: '{cls.__name__}'")
     if any(isinstance(argument, Scalar) and argument.dtype.kind == "f" for argument in given):
-        return _stage_in_place(name, given, compute)
+        return _stage_in_place(cached, name, given, compute)
     if cached.origin is None:
         return _look_up_now(cached, static(given, f"an argument of the cached {name}"), tuple(kwargs), compute)
     origins = [origin for argument in given if (origin := _origin_of(argument))]
     if len(origins) < len(given):
-        return _stage_in_place(name, given, compute)
+        return _stage_in_place(cached, name, given, compute)
     named = dict(zip(kwargs, origins[len(args) :], strict=True))
     ask = functools.partial(guards.call, cached.origin, origins[: len(args)], named)
     return read_through_cache(name, (cached.origin, *origins, *kwargs), compute, ask)
@@ -96,18 +98,59 @@ def read_through_cache(name: str, key: Hashable, compute: Callable[[], Any], ask
     return stage.inputs.value(stage.cache_answers[key])
 
 
-def _stage_in_place(name: str, given: tuple[Any, ...], compute: Callable[[], Any]) -> Any:
-    emit = builder()
-    start, result = len(emit.ops), materialised(compute())
+def _stage_in_place(cached: Cached, name: str, given: tuple[Any, ...], compute: Callable[[], Any]) -> Any:
+    stage, emit = current(), builder()
+    start, outer = len(emit.ops), stage.cached_since
+    stage.cached_since = stage.clock = stage.clock + 1
+    try:
+        result = materialised(compute())
+    finally:
+        stage.cached_since = outer
     if _can_change(result):
         obstacle = refusal(f"the cached {name} returns an array or container for arguments of run time", _ADVICE)
         for argument in leaves(given):
             try_to_make_static(argument, obstacle)
         raise obstacle
-    _require_no_effects(name, emit.ops[start:])
+    read, ops = _require_no_effects(name, emit.ops[start:]), emit.ops[start:]
     for mutable in mutables(given):
         mutable.is_cache_key = True
+    if cached.origin is not None:
+        used = [*(value for op in walk(ops) for value in op.operands), *_values_in(result)]
+        inputs = list(stage.body.args) if stage.suspended else _inputs_behind(used, set(_values_in(given)))
+        is_written = bool(read) and _may_write([op for ops in (*emit.enclosing, emit.ops) for op in ops], read)
+        _require_fresh(name, cached.origin, given, inputs, is_written)
+    if read and not stage.suspended:
+        cause = f"the cached {name} reads an array that is written later"
+        emit.create(memref.assume_unwritten, list(read), cause=cause, advice=_ADVICE)
     return result
+
+
+def _values_in(tree: Any) -> list[Value]:
+    return [leaf.value for leaf in leaves(tree) if isinstance(leaf, Scalar)]
+
+
+def _inputs_behind(values: list[Value], ignored: set[Value]) -> list[Value]:
+    found = set(ignored)
+    for value in values:
+        if value not in found:
+            found.add(value)
+            values += [part for op in walk([value.op] if value.op else []) for part in op.operands]
+    return [arg for arg in current().body.args if arg in found and arg not in ignored]
+
+
+def _require_fresh(name: str, cache: Origin, given: tuple[Any, ...], inputs: Sequence[Value], is_written: bool) -> None:
+    """The guard cannot tell whether entries are fresh for an array that the function has written by now."""
+    caller = current().inputs
+    owners = [key.source_ for key in mutables(given) if isinstance(key, Instance) and key.source_]
+    if is_written:
+        test, is_fresh = "not {0}.cache_info().currsize", not cache.value.cache_info().currsize
+    else:
+        read = ", ".join(map(caller.expression_for, inputs))
+        test = f"{{1}}({{0}}).are_fresh([{', '.join(owner.variable for owner in owners)}], [{read}])"
+        is_fresh = Entries(cache.value).are_fresh([owner.value for owner in owners], [])
+    caller.guards.require(cache, f"({test}) == {is_fresh}", functools.lru_cache(1)(Entries))
+    if not is_fresh:
+        refuse(f"the cached {name} holds results that it may no longer give", "Call its cache_clear().")
 
 
 def _can_change(value: Any) -> bool:

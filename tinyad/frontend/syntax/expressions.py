@@ -139,6 +139,7 @@ class Expressions:
             if environment.is_library:
                 return environment.globals[node.id] if node.id in environment.globals else getattr(builtins, node.id)
             return current().inputs.global_variable(environment.globals, node.id)
+        cell.before_read()
         value = cell.value
         if value is UNBOUND or isinstance(value, Choice):
             self.at(node)

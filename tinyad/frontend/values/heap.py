@@ -40,7 +40,7 @@ class Mutable:
     aliases: list[Mutable] | None = None  # objects that may be this very object at run time
     stale = False  # an alias has changed since
     merged_at: Hashable = None  # the site of the loop that carried it
-    is_cache_key = False  # a cached function was called on it, and would not see a change
+    is_cache_key = False  # a cached function was called on it or has read it, and would not see a change
     held_by: Any = None  # a run-time list that has a copy of the contents
 
     def begin_life(self, name: str = "") -> None:
@@ -54,6 +54,7 @@ class Mutable:
         raise NotImplementedError
 
     def before_read(self) -> None:
+        self.is_cache_key |= self.born < current().cached_since
         if self.stale:
             self.refuse_aliasing("this container may have been changed through another name")
 
@@ -76,7 +77,10 @@ class Mutable:
                 "Return the new value, or write into an array.",
             )
         if self.is_cache_key:
-            refuse("this changes an object on which a cached function has been called", "Remove the cache.")
+            refuse(
+                "this changes something that a cached function has read or been given",
+                "Remove the cache.",
+            )
         if self.origin or self.copied_from is not None:
             stage.changed_inputs.setdefault(id(self), (self, stage.builder.location))
 
