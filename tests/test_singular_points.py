@@ -174,3 +174,13 @@ def test_a_step_that_prints_and_writes_its_argument_does_both_once(capsys):
             tinyad.jit(step)(x)
         np.testing.assert_array_equal(x, [0, 1])
         assert capsys.readouterr().out == "before\nafter 1.0\n"
+
+
+@pytest.mark.parametrize("is_recorded", [False, True])
+def test_squared_roots_have_their_curvature_at_zero(is_recorded):
+    def f(w):
+        radius = math.sqrt(w[0] ** 2 + 2 * w[1] * w[1])
+        return radius * radius + np.linalg.norm(w) ** 2 + np.square(np.sqrt(w + np.array([0, 1]))) @ w
+
+    with tinyad.options.using(record=is_recorded):
+        np.testing.assert_allclose(tinyad.hessian(f)(np.zeros(2)), np.diag([6, 8]), atol=1e-14)

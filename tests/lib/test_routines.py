@@ -67,7 +67,6 @@ def test_a_norm_at_zero_has_gradient_zero_and_no_false_hessian(order):
     assert np.isnan(found) or found == 2
 
 
-@pytest.mark.recorder_differs("it gives NaN for a squared norm at 0")
 def test_the_hessian_of_a_power_spectrum_with_zeros():
     assert_allclose(hessian(lambda x: np.sum(np.abs(np.fft.fft(x)) ** 2))(np.ones(4)), 8 * np.eye(4), atol=1e-12)
 

@@ -1,22 +1,20 @@
 """Repeated eigenvalues and singular values: the true derivative where the result is smooth, and an error elsewhere."""
 
+import math
+
 import numpy as np
 import pytest
 import scipy.linalg
 from numpy.testing import assert_allclose
 
 from tests.sampling import sampled, thorough
-from tinyad import UnsupportedError, grad, hessian, hvp, jit, jvp, options, value_and_grad, vjp
+from tinyad import UnsupportedError, custom_derivative, grad, hessian, hvp, jit, jvp, options, value_and_grad, vjp
 from tinyad.runtime.interpreter import interpret
 
 RNG = np.random.default_rng(0)
 WEIGHTS, DIRECTION = RNG.normal(size=(2, 4, 4))
 TURN = np.linalg.qr(RNG.normal(size=(3, 3)))[0]
 RANK_ONE = np.outer([1.0, 2.0, 0.0, 2.0], [2.0, 1.0, 1.0, 0.5])
-
-by_limit = pytest.mark.recorder_differs(
-    "it refuses a tie, whose limit takes many runs of the function", raises=UnsupportedError
-)
 
 
 @pytest.fixture(autouse=True)
@@ -85,13 +83,11 @@ SMOOTH = {
 
 
 @pytest.mark.parametrize("name", sampled(SMOOTH, "unused vectors", "a logarithm that is zero"))
-@by_limit
 def test_smooth_results_have_their_derivative(name):
     assert_both_modes(*SMOOTH[name])
 
 
 @pytest.mark.parametrize("scale", sampled([1e-170, 1.0, 1e170], 1e170))
-@by_limit
 def test_the_polar_factor_of_a_rotation_at_any_scale(scale):
     turned = TURN.T @ WEIGHTS[:3, :3]
     expected = TURN @ (turned - turned.T) / 2 / scale
@@ -104,7 +100,6 @@ def test_singular_vectors_at_extreme_scales(scale):
     assert jvp(f, (a * scale,), (DIRECTION[:, :3],))[1] * scale == pytest.approx(central(f, a, DIRECTION[:, :3]))
 
 
-@by_limit
 def test_native_hessian_of_principal_stretches_at_rest():
     def energy(e):
         return np.sum(np.linalg.eigvalsh(np.array([[1 + e[0], e[2]], [e[2], 1 + e[1]]])) ** 2)
@@ -150,7 +145,6 @@ def test_float32():
     assert_allclose(found, (WEIGHTS + WEIGHTS.T)[:2, :2] / 2, atol=1e-4)
 
 
-@by_limit
 def test_the_value_and_the_vectors_beside_it_are_numpys(capsys):
     def f(a):
         w, v = np.linalg.eigh(a)
@@ -172,7 +166,6 @@ NOT_FOUND = {
     "a tied vector": (lambda a: np.linalg.eigh(a)[1][0, 1], np.eye(3)),
     "a tied vector that looks stationary": (lambda a: np.linalg.eigh(a)[1][0, 0] ** 2, np.eye(2)),
     "a kink": (lambda a: weighted(function_of(np.abs, a)), np.zeros((2, 2))),
-    "a threshold that the steps cross": (truncated, RANK_ONE),
     "an extra vector": (lambda a: np.linalg.svd(a)[0][0, 3] ** 2, WEIGHTS[:, :2]),
     "the polar factor of a singular matrix": (lambda a: weighted(polar(a)), RANK_ONE[:, :2]),
     "a branch point": (lambda a: np.linalg.eigvals(a).real.max(), np.array([[1.0, 1.0], [0.0, 1.0]])),
@@ -182,8 +175,18 @@ NOT_FOUND = {
 @pytest.mark.parametrize("name", sampled(NOT_FOUND, "a tied vector that looks stationary", "a kink"))
 def test_other_results_are_refused(name):
     f, a = NOT_FOUND[name]
-    with pytest.raises(UnsupportedError, match="repeated eigenvalues"):
+    with pytest.raises(UnsupportedError, match=r"(?s)repeated eigenvalues.*test_ties\.py"):
         grad(f)(a)
+
+
+@thorough
+def test_a_threshold_that_the_steps_cross_is_refused_unless_a_tape_holds_its_side():
+    with options.using(record=False), pytest.raises(UnsupportedError, match="repeated eigenvalues"):
+        grad(truncated)(RANK_ONE)
+    with options.using(record=True):
+        assert np.sum(grad(truncated)(RANK_ONE) * DIRECTION) == pytest.approx(
+            central(leading_pair, RANK_ONE, DIRECTION)
+        )
 
 
 @thorough
@@ -208,8 +211,38 @@ def test_a_recording_tells_unused_vectors_from_zeros_that_were_computed():
 
     with options.using(record=True):
         assert np.sum(grad(top)(a := RANK_ONE @ RANK_ONE.T) * DIRECTION) == pytest.approx(central(top, a, DIRECTION))
-        with pytest.raises(UnsupportedError, match="repeated eigenvalues"):
-            grad(lambda a: function_of(np.log, a)[0, 1])(np.eye(2))
+        assert_allclose(grad(lambda a: function_of(np.log, a)[0, 1])(np.eye(2)), [[0, 0.5], [0.5, 0]], atol=1e-12)
+
+
+@thorough
+def test_a_recording_takes_a_limit_with_one_run_of_the_function():
+    runs, cube = [], custom_derivative(lambda x: x**3)
+    cube.defjvp(lambda primals, tangents: (cube(primals[0]), 3 * primals[0] ** 2 * tangents[0]))
+
+    def spectral(w):
+        return cube(w) + np.array([math.exp(x) / (2 + x) for x in w]) + w / jit(lambda w: np.sum(np.cos(w)))(w)
+
+    def f(a):
+        runs.append(None)
+        w, v = np.linalg.eigh(a + a.T)
+        return np.sin(weighted((v * spectral(w)) @ v.T)) + w.max() ** 2 + w.min() ** 2
+
+    a, direction = np.eye(2) / 4, DIRECTION[:2, :2]
+    with options.using(record=True):
+        slope, curvature = grad(f)(a), hvp(f, a, direction)
+        other_order = grad(lambda a: jvp(f, (a,), (direction,))[1])(a)
+        assert len(runs) == 3
+        assert np.sum(slope * direction) == pytest.approx(central(f, a, direction), rel=1e-9)
+        assert_allclose([curvature, other_order], [central(grad(f), a, direction)] * 2, rtol=1e-7)
+
+
+@thorough
+def test_a_recorded_limit_may_depend_on_an_outer_argument_that_misses_the_matrix():
+    def slope(c):
+        return jvp(lambda a: c**2 * weighted(function_of(np.exp, a)), (np.zeros((2, 2)),), (np.ones((2, 2)),))[1]
+
+    with options.using(record=True):
+        assert_allclose([grad(slope)(3.0), jvp(slope, (3.0,), (1.0,))[1]], 6 * WEIGHTS[:2, :2].sum())
 
 
 @thorough
@@ -221,7 +254,6 @@ def test_a_pullback_needs_a_limit_for_other_adjoints_too():
     assert_allclose(vjp(polar, np.eye(2))[1](weights)[0], (weights - weights.T) / 2, atol=1e-12)
 
 
-@by_limit
 def test_sorted_values_share_a_tie_evenly():
     assert_allclose(grad(lambda a: np.linalg.eigh(a)[0].sum())(np.eye(3)), np.eye(3))
     assert_allclose(grad(lambda a: scipy.linalg.eigvalsh(a)[-1])(np.diag([2.0, 1.0, 2.0])), np.diag([0.5, 0, 0.5]))
@@ -239,7 +271,6 @@ def test_complex_vectors_keep_lapacks_phases(shape):
     assert jvp(f, (a,), (direction,))[1] == pytest.approx(central(f, a, direction, 1e-4))
 
 
-@by_limit
 def test_a_gradient_through_eigenvectors_is_right_before_at_and_after_a_tie():
     def logarithm(a):
         w, v = np.linalg.eigh(a)

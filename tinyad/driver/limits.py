@@ -7,9 +7,8 @@ from both sides, in two directions, and if the least separation that rounding al
 
 from __future__ import annotations
 
-import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,36 +43,37 @@ def through_ties(function: Function, executable: Executable) -> Executable:
     """The function's executable, made to take the limit where it needs one."""
     if not may_meet_ties(function):
         return executable
-    if not _can_be_repeated(function):
-        return functools.partial(_run, executable, None)
+    can_repeat, adjoints, order = _can_be_repeated(function), _given_adjoints(function), _order(function)
     derived = [k for k, value in enumerate(function.body.results) if _may_be_derivative(value)]
-    adjoints, order = _given_adjoints(function), _order(function)
 
     def run(*inputs: Any) -> Results:
-        results = _run(executable, trial := Trial(order), *inputs)
+        if TRIAL.get() or not can_repeat:  # a recording around it takes the limit, or a tie raises an error
+            return executable(*inputs)
+        results: Results = under(trial := Trial(order), executable, *inputs)
         if not trial.met_close_values:
             return results
+        plain = {k: _on_host(results[k]) for k in derived}
+
+        def limit(inputs: Sequence[Any]) -> dict[int, Any] | None:
+            under(ties := Trial(order, []), executable, *inputs)
+            return Limits(lambda trial: under(trial, executable, *inputs), ties, plain, trial.eps).find()
+
         with extern.repeating():
-            plain = {k: _on_host(results[k]) for k in derived}
-            limits = _Limits(executable, order, inputs, plain).find()
-            if (
-                limits
-                and adjoints
-                and not _Limits(executable, order, _with_other_adjoints(inputs, adjoints), plain).find()
-            ):
-                limits = None
-            if limits is None and (trial.met_equal_values or trial.met_free_columns):
-                _run(executable, None, *inputs)  # raises, and names the line
+            limits = limit(inputs)
+            if limits and adjoints:
+                limits = limit(_with_other_adjoints(inputs, adjoints)) and limits
+            if limits is None and trial.needs_limit:
+                executable(*inputs)  # raises, and names the line
         return [_like(result, limits[k]) if limits and k in limits else result for k, result in enumerate(results)]
 
     return run
 
 
-def _run(executable: Executable, trial: Trial | None, *inputs: Any) -> Results:
-    """Runs the code with `trial` deciding how ties are treated. With None, a tie raises an error."""
+def under(trial: Trial | None, function: Callable[..., Any], *args: Any) -> Any:
+    """Runs the code with `trial` deciding how ties are treated."""
     token = TRIAL.set(trial)
     try:
-        return executable(*inputs)
+        return function(*args)
     finally:
         TRIAL.reset(token)
 
@@ -120,12 +120,12 @@ def _given_adjoints(function: Function) -> dict[int, bool]:
 
 
 def _with_other_adjoints(inputs: Sequence[Any], adjoints: dict[int, bool]) -> list[Any]:
-    """The inputs with random seeds in place of the given ones. A constant zero stays, as it marks an unused result."""
-    rng, changed = np.random.default_rng(0), list(inputs)
-    for k, varies in adjoints.items():
-        given = _on_host(inputs[k])
-        changed[k] = _like(inputs[k], rng.uniform(1, 2, given.shape) * (varies | (given != 0)))
-    return changed
+    return [_like(x, other_adjoint(k, _on_host(x), adjoints[k])) if k in adjoints else x for k, x in enumerate(inputs)]
+
+
+def other_adjoint(k: int, given: Any, varies: bool = False) -> Any:
+    """A random one in place of the `k`th. A constant zero stays, as it marks an unused result."""
+    return np.random.default_rng(k).uniform(1, 2, given.shape) * (varies | (given != 0))
 
 
 def _may_be_derivative(value: Value) -> bool:
@@ -184,14 +184,13 @@ def _relative(difference: Any, scale: Any) -> float:
     return np.inf if np.isnan(greatest) else greatest
 
 
-class _Limits:
-    def __init__(self, executable: Executable, order: int, inputs: Sequence[Any], plain: dict[int, Any]) -> None:
-        self.executable, self.order, self.inputs, self.plain = executable, order, inputs, plain
+class Limits:
+    """Of some results of `run`, which are `plain` at the tie. `ties` has the order, and any separations found."""
+
+    def __init__(self, run: Callable[[Trial], Results], ties: Trial, plain: dict[int, Any], eps: float) -> None:
+        self.run, self.ties, self.plain = run, ties, plain
         self.misspeculation: Misspeculation | None = None
-        self.eps = max((float(np.finfo(np.result_type(x)).eps) for x in plain.values()), default=0.0)
-        self.separations: list[Any] = []
-        _run(executable, Trial(self.order, self.separations), *inputs)
-        self.eps = max([self.eps, *(float(np.finfo(s.values.dtype).eps) for s in self.separations if s)])
+        self.eps = max([eps, *(float(np.finfo(np.result_type(x)).eps) for x in plain.values())])
 
     def find(self) -> dict[int, Any] | None:
         with np.errstate(all="ignore"):
@@ -220,10 +219,10 @@ class _Limits:
 
     def sample(self, direction: int, step: float) -> dict[int, Any]:
         """NaN for a run that says nothing of the limit, as when a long step has left the function's domain."""
-        trial = Trial(self.order, self.separations, direction, step)
+        trial = Trial(self.ties.order, self.ties.separations, direction, step)
         try:
-            results = _run(self.executable, trial, *self.inputs)
-            found = {k: _on_host(results[k]).astype(float) for k in self.plain}
+            results = self.run(trial)
+            found = {k: _on_host(results[k]).astype(np.result_type(x, float)) for k, x in self.plain.items()}
             if not trial.met_equal_values and all(found[k].shape == x.shape for k, x in self.plain.items()):
                 return found
         except Misspeculation as error:

@@ -13,7 +13,7 @@ from tinyad.ir.errors import UnsupportedError
 from tinyad.recorder import memory, moves, poison, reach, saving, tape, transforms, trees
 from tinyad.recorder.aside import aside
 from tinyad.recorder.causes import Cause
-from tinyad.recorder.entries import Opaque
+from tinyad.recorder.entries import Map, Opaque
 from tinyad.recorder.recording import Recording
 from tinyad.recorder.watching.calling import call
 
@@ -58,7 +58,7 @@ def call_custom(rules: Rules, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     saved = [saving.save(leaf, place) for leaf, place in zip(given, places, strict=True)]
     point = _Point(rules, trees.map_leaves(lambda leaf: leaf, args), trees.map_leaves(moves.detached, value))
     outputs = [memory.activate(leaf) for leaf in trees.floats(value)]
-    tape.append(Opaque(outputs, places, point.push, point.pull, saved))
+    tape.append(Opaque(outputs, places, point.push, point.pull, saved, point.rerun))
     return value if hidden is None else _barred(value, _not_an_argument(rules, hidden))
 
 
@@ -129,8 +129,15 @@ class _Point:
         ]
         self._args = trees.with_floats(args, self._models)
 
+    def _primals(self, values: Sequence[Any]) -> Any:
+        return trees.with_floats(self._args, list(map(transforms.like, self._models, map(_as_array, values))))
+
+    def rerun(self, values: Sequence[Any]) -> tuple[list[Any], Map, Map]:
+        point = _Point(self._rules, self._args, self._rules.fn(*self._primals(values)))
+        return list(map(np.subtract, trees.floats(point._value), trees.floats(self._value))), point.push, point.pull
+
     def _applying(self, rule: Callable[[Any], Any], values: Sequence[Any]) -> Any:
-        primals = trees.with_floats(self._args, list(map(transforms.like, self._models, map(_as_array, values))))
+        primals = self._primals(values)
         at_hand.calls.append((self._rules.fn, list(map(id, trees.leaves(primals))), self._value))
         try:
             return rule(primals)

@@ -46,7 +46,7 @@ def recorded(function: Any, operands: Sequence[Any], result: Any) -> Any:
     exponent = exponent if exponent in _SIMPLE_EXPONENTS else None
     if kind != "O" and (not is_complex or function in _HOLOMORPHIC or exponent):
         try:
-            needs = _needs(function, exponent, tuple(map(bool, places)))
+            needs = _needs(function, exponent, tuple(map(bool, places)), tape.state.may_be_replayed)
         except UnsupportedError:  # one operand has no rule
             return _without_rule(function, operands, result)
         if needs is not None:
@@ -77,7 +77,7 @@ class _Needs(NamedTuple):
 
 
 @functools.cache
-def _needs(function: Any, exponent: float | None, is_active: tuple[bool, ...]) -> _Needs | None:
+def _needs(function: Any, exponent: float | None, is_active: tuple[bool, ...], is_replayed: bool) -> _Needs | None:
     formula = formula_of(function, arity := len(is_active), exponent)
     if formula is None:
         return None
@@ -85,6 +85,8 @@ def _needs(function: Any, exponent: float | None, is_active: tuple[bool, ...]) -
     is_saved = [
         (formula.has_kinks and k > 0) or any(slope.needs[k] for slope in slopes if slope) for k in range(1 + arity)
     ]
+    if is_replayed and any(saves and varies for saves, varies in zip(is_saved, (True, *is_active), strict=True)):
+        is_saved[1:] = [True] * arity  # it is not linear
     return _Needs(formula, code_for(function, arity, exponent), list(map(bool, slopes)), is_saved)
 
 

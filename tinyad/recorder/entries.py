@@ -47,10 +47,13 @@ class Opaque:
 
     `push(tangents, saved)` and `pull(cotangents, saved)` each give a list, in which None stands for zero. They record
     their own work when they are given active values. `passes_nans` promises that a NaN goes where a derivative can.
-    One that `may_tie` can have a pole, at repeated eigenvalues, so it must be told which of its zeros were fed.
+
+    One that `may_tie` can have a pole, at repeated eigenvalues, and `narrowed(is_wanted)` is the entry for only some of
+    its outputs. For a replay, `rerun(values)` gives the changes in the outputs at other values of `saved`, and the
+    `push` and `pull` to use there.
     """
 
-    __slots__ = ("inputs", "may_tie", "outputs", "passes_nans", "pull", "push", "saved")
+    __slots__ = ("inputs", "may_tie", "narrowed", "outputs", "passes_nans", "pull", "push", "rerun", "saved")
 
     def __init__(
         self,
@@ -59,11 +62,13 @@ class Opaque:
         push: Map,
         pull: Map,
         saved: Sequence[Saved],
+        rerun: Map | None = None,
         passes_nans: bool = False,
         may_tie: bool = False,
+        narrowed: Map | None = None,
     ) -> None:
         self.outputs, self.inputs, self.push, self.pull, self.saved = outputs, inputs, push, pull, saved
-        self.passes_nans, self.may_tie = passes_nans, may_tie
+        self.rerun, self.passes_nans, self.may_tie, self.narrowed = rerun, passes_nans, may_tie, narrowed
 
 
 class Poison:

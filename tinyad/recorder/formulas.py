@@ -157,24 +157,38 @@ class Formula:
         self.arity, self._steps, self._result = arity, steps, result
         kinds = [kind for kind, _, _ in steps if isinstance(kind, OpDef)]
         self.name = kinds[0].name if len(steps) == 1 and kinds and steps[0][1] != [0, 0] else ""  # of a single op
+        self.is_square = len(steps) == 1 and kinds == [arith.mulf] and steps[0][1] == [0, 0]
         self.ops = {kind.name for kind in kinds}
         self.has_kinks = any(kind.name in _KINKED for kind in kinds)  # so that a slope of 0 is a mask or a convention
         self.slope = functools.cache(self._slope)
 
+    def _terms(self, operands: Sequence[Term], out: Term | None) -> list[Term]:
+        """The operands, and then the result of each step."""
+        values = list(operands)
+        for kind, indices, attrs in self._steps:
+            if not isinstance(kind, OpDef):
+                values.append(Term("{}", kind if isinstance(kind, bool | int) else np.float64(kind)))
+            elif out is not None and len(values) == self._result:
+                values.append(out)
+            else:
+                values.append(values[0].apply(kind, *(values[index] for index in indices), **attrs))
+        return values
+
+    @functools.cached_property
+    def value(self) -> Callable[..., Any]:
+        operands = [Term("") for _ in range(self.arity)]
+        return _generate(self._terms(operands, None)[self._result], operands)[0]
+
     def _slope(self, k: int, is_out_known: bool = True) -> Slope | None:
         """None if it is zero. Raises UnsupportedError if the operand has no rule."""
         t, out, *operands = parameters = [Term("") for _ in range(2 + self.arity)]
-        values, tangents = list(operands), {k: t}
-        for kind, indices, attrs in self._steps:
+        values, tangents = self._terms(operands, out if is_out_known else None), {k: t}
+        for step, (kind, indices, _) in enumerate(self._steps, self.arity):
             given = [values[index] for index in indices]
-            if not isinstance(kind, OpDef):
-                values.append(Term("{}", kind if isinstance(kind, bool | int) else np.float64(kind)))
-                continue
-            values.append(out if is_out_known and len(values) == self._result else t.apply(kind, *given, **attrs))
-            rules = kind.derivative if isinstance(kind.derivative, tuple) else ()
+            rules = kind.derivative if isinstance(kind, OpDef) and isinstance(kind.derivative, tuple) else ()
             pairs = zip(rules, indices, strict=False)
-            if shares := [rule(tangents[at], values[-1], *given) for rule, at in pairs if rule and at in tangents]:
-                tangents[len(values) - 1] = functools.reduce(operator.add, shares)
+            if shares := [rule(tangents[at], values[step], *given) for rule, at in pairs if rule and at in tangents]:
+                tangents[step] = functools.reduce(operator.add, shares)
         if self._result not in tangents:
             return None
         apply, used = _generate(tangents[self._result], parameters)

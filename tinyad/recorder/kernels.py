@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,10 +17,13 @@ from tinyad.frontend.program import Program
 from tinyad.ir.core import Block, Function, Op, clone_op
 from tinyad.ir.definition import Effect, OpDef
 from tinyad.ir.errors import UnsupportedError
+from tinyad.ir.location import UNKNOWN
 from tinyad.ir.ops import ad, extern
 from tinyad.ir.types import holds_floats
+from tinyad.lib.numpy.ties import TRIAL
 from tinyad.recorder import accounts, memory, moves, poison, saving, tape
-from tinyad.recorder.entries import Opaque
+from tinyad.recorder.causes import Cause
+from tinyad.recorder.entries import Map, Opaque
 from tinyad.recorder.memory import Saved
 from tinyad.recorder.places import Place
 from tinyad.recorder.watching.calling import call
@@ -40,7 +45,7 @@ class Kernel:
             not self.written and len(self._floats) == 1 and not self._outputs[self._floats[0]].is_memref
         )
         self.may_tie = limits.has_decomposition(variant.function)
-        self._derivative = functools.cache(self._differentiated)
+        self.derivative = functools.cache(self._differentiated)
 
     def _ops(self) -> list[Op]:
         return [op for function in self.variant.function.module() for op in function.body.walk()]
@@ -71,7 +76,10 @@ class Kernel:
         return any(getattr(op.attrs.get("callee"), "key", None) == "barrier" for op in self._ops())
 
     def _differentiated(self, mode: OpDef, active: Indices, wanted: Indices, with_results: bool = False) -> Kernel:
-        """It takes the inputs and then the seeds. It gives the results, if asked to, and then the derivatives."""
+        """It takes the inputs and then the seeds. It gives the derivatives.
+
+        If asked to, it gives the wanted outputs and all the results before them.
+        """
         outer = Block(argument.type for argument in self.body.args)
         region = Block(self.body.args[k].type for k in active)
         mapping = dict(zip(self.body.args, outer.args, strict=True))
@@ -84,16 +92,23 @@ class Kernel:
         seeds = [outer.add_argument(ad.derivative_type(value.type)) for value in seeded]
         types = [*(value.type for value in region.results), *(ad.derivative_type(value.type) for value in derived)]
         outer.set_ops([request := Op(mode, [*operands, *seeds], types, {"outputs": len(outputs)}, [region])])
-        outer.results = request.results[len(outputs) :]
+        outer.results = request.results[0 if with_results else len(outputs) :]
         program = Program(Function(self.variant.function.name, outer), self.variant.match, list, False, False, list)
         variant = Variant(program)
         variant.options = self.variant.options
         return Kernel(variant, written=())  # a derivative writes only its own copies
 
+    @functools.cached_property
+    def movable(self) -> Kernel:
+        """With all its decompositions in Python routines, which can separate ties."""
+        variant, usual = Variant(self.variant.program), self.variant.options
+        variant.options = dataclasses.replace(usual, disabled=usual.disabled | {"native-routines", "speculate"})
+        return Kernel(variant, self.written)
+
     def gradients(self, name: str, inputs: Sequence[Any], active: Indices, cotangents: Sequence[Any]) -> list[Any]:
         """In the inputs at `active`, given a cotangent for each output of floats. It does not print."""
         with extern.repeating():
-            return self._derivative(ad.reverse, active, self._floats).call(name, [*inputs, *cotangents])
+            return self.derivative(ad.reverse, active, self._floats).call(name, [*inputs, *cotangents])
 
     def run(self, name: str, inputs: Sequence[Any]) -> Any:
         """What the Python function returns. `name` is for the accounts."""
@@ -102,7 +117,7 @@ class Kernel:
     def call(self, name: str, inputs: Sequence[Any], undoes_failure: bool = False) -> list[Any]:
         """The results, which are recorded if an input is active."""
         places = [memory.place_of(given) for given in inputs] if tape.is_recording() else [None] * len(inputs)
-        if self._is_objective and any(places) and len(tape.open_stretches) == 1:
+        if self._is_objective and any(places) and len(tape.open_stretches) == 1 and not tape.state.may_be_replayed:
             try:
                 return self._call_with_gradient(name, inputs, places)
             except UnsupportedError:  # the result may turn out not to be needed
@@ -119,6 +134,8 @@ class Kernel:
                 inputs[k][...] = copy
             raise
         if saved:
+            if (trial := TRIAL.get()) and trial.is_blank and self.may_tie:  # or its pole would swamp a replay's sums
+                results = [np.zeros_like(x)[()] for x in results]
             results = [poison.renewed(x) if isinstance(x, poison.INEXACT) else x for x in results]
             owners = {id(memory.owner_of(given)) for given in inputs if isinstance(given, np.ndarray)}
             made = [None if isinstance(x, np.ndarray) and id(memory.owner_of(x)) in owners else x for x in results]
@@ -129,29 +146,21 @@ class Kernel:
         """An output is None if it is a view of an input."""
         is_state = [k in self.written and holds_floats(argument.type) for k, argument in enumerate(self.body.args)]
         active = tuple(k for k, place in enumerate(places) if place or is_state[k])  # alike at a loop's first step
-        wanted = tuple(k for k in self._floats if outputs[k] is not None)
-        made = [memory.activate(outputs[k]) if np.size(outputs[k]) else None for k in wanted]
-        shapes = [np.shape(outputs[k]) for k in wanted]
-
-        def applied(mode: OpDef, seeds: Sequence[Any], values: Sequence[Any]) -> list[Any]:
-            kernel = self._derivative(mode, active, wanted)
-            zeros = [np.shape(values[k]) for k in active] if mode is ad.forward else shapes
-            given = [*values, *(np.zeros(shape) if s is None else s for s, shape in zip(seeds, zeros, strict=True))]
-            with extern.repeating():  # it has printed already
-                return kernel.call(name, list(map(_as_input, given, kernel.body.args)))
-
-        push, pull = functools.partial(applied, ad.forward), functools.partial(applied, ad.reverse)
+        tape.state.may_be_replayed |= self.may_tie
+        made = {k: _Output.of(outputs[k]) for k in self._floats if outputs[k] is not None}
         tape.append(
-            Opaque(made, [places[k] for k in active], push, pull, saved, passes_nans=True, may_tie=self.may_tie)
+            _Call(self, name, active, made, Cause(name, (), {}) if self.may_tie else None).entry(
+                [places[k] for k in active], saved
+            )
         )
 
     def _call_with_gradient(self, name: str, inputs: Sequence[Any], places: Sequence[Place | None]) -> list[Any]:
         """If there is one number to differentiate, and only once, both sweeps run now, and nothing need be saved."""
         active, (wanted,) = tuple(k for k, place in enumerate(places) if place), self._floats
-        kernel = self._derivative(ad.reverse, active, self._floats, True)
+        kernel = self.derivative(ad.reverse, active, self._floats, True)
         one = self._outputs[wanted].scalar.dtype.type(1)
         found: list[Any] = accounts.run_compiled(name, kernel.variant.results, (*inputs, one))
-        results, gradients = found[: -len(active)], found[-len(active) :]
+        results, gradients = found[1 : -len(active)], found[-len(active) :]
         results[wanted] = poison.renewed(results[wanted])
 
         def push(tangents: Sequence[Any], _: Any) -> list[Any]:
@@ -165,6 +174,62 @@ class Kernel:
         out = memory.activate(results[wanted])
         tape.append(Opaque([out], [places[k] for k in active], push, pull, (), passes_nans=True))
         return results
+
+
+class _Output(NamedTuple):
+    place: Place | None
+    shape: tuple[int, ...]
+    saved: Saved | None  # for a replay
+
+    @staticmethod
+    def of(value: Any) -> _Output:
+        place = memory.activate(value) if np.size(value) else None
+        return _Output(place, np.shape(value), saving.save(value, place) if tape.state.may_be_replayed else None)
+
+
+class _Call(NamedTuple):
+    """The derivatives of one call's `outputs`, in the inputs at `active`."""
+
+    kernel: Kernel
+    name: str
+    active: Indices
+    outputs: dict[int, _Output]
+    cause: Cause | None  # which knows the user's line, in case of a tie
+
+    def entry(self, inputs: Sequence[Place | None], saved: Sequence[Saved]) -> Opaque:
+        def narrowed(is_wanted: Sequence[bool]) -> Opaque:
+            outputs = dict(itertools.compress(self.outputs.items(), is_wanted))
+            return self._replace(outputs=outputs).entry(inputs, saved)
+
+        places = [output.place for output in self.outputs.values()]
+        return Opaque(places, inputs, self.push, self.pull, saved, self.rerun, True, self.kernel.may_tie, narrowed)
+
+    def _applied(self, mode: OpDef, seeds: Sequence[Any], values: Sequence[Any], with_results: bool = False) -> Any:
+        kernel = self.kernel.derivative(mode, self.active, tuple(self.outputs), with_results)
+        shapes = (
+            [np.shape(values[k]) for k in self.active]
+            if mode is ad.forward
+            else [x.shape for x in self.outputs.values()]
+        )
+        given = [*values, *(np.zeros(shape) if s is None else s for s, shape in zip(seeds, shapes, strict=True))]
+        with extern.repeating():  # it has printed already
+            found = kernel.call(self.name, list(map(_as_input, given, kernel.body.args)))
+        if self.cause and (trial := TRIAL.get()) and trial.needs_limit and trial.location is UNKNOWN:
+            trial.location = self.cause.error().location
+        return found
+
+    def push(self, tangents: Sequence[Any], values: Sequence[Any]) -> Any:
+        return self._applied(ad.forward, tangents, values)
+
+    def pull(self, cotangents: Sequence[Any], values: Sequence[Any]) -> Any:
+        return self._applied(ad.reverse, cotangents, values)
+
+    def rerun(self, values: Sequence[Any]) -> tuple[list[Any], Map, Map]:
+        """The new values come from a derivative, so that they come from the routines that its rules use."""
+        own = self._replace(kernel=self.kernel.movable) if self.kernel.may_tie else self
+        after = own._applied(ad.forward, [None] * len(self.active), values, with_results=True)
+        before = [output.saved.value for output in self.outputs.values() if output.saved]
+        return list(map(np.subtract, after, before)), own.push, own.pull
 
 
 def _times(derivative: Any, gradient: Any) -> Any:

@@ -22,7 +22,7 @@ from tinyad.driver.dispatch import RECORDINGS
 from tinyad.recorder.watching.rewriting import HOOKS
 
 if TYPE_CHECKING:
-    from tinyad.recorder.entries import Entry
+    from tinyad.recorder.entries import Entry, Opaque
 
 RECORD = np.dtype([("code", "i8"), ("out", "i8"), ("positions", "i8", 2), ("values", "f8", 2)])
 """`code` names the function, and the last two fields describe its operands."""
@@ -65,7 +65,9 @@ class Stretch:
         self.chunks: list[Chunk] = []
         self.has_ended = False
         self.holds_sweeps = False  # so that its own derivatives are higher ones
+        self.holds_limits = False  # so that it has blanks, which only a replay fills
         self.skipped: set[Entry] = set()  # known to lie on no path from the stretch's inputs to its outputs
+        self.narrowed: dict[Entry, Opaque] = {}  # what stands for an entry that has such a path from only some outputs
         self.sides: dict[Entry, tuple[Entry, ...]] = {}  # what stands for an entry on either side of a kink
 
     def on_side(self, side: int) -> Stretch:
@@ -84,6 +86,7 @@ class State(ctypes.Structure):
         ("top", ctypes.c_int64),  # the last position given out
         ("limit", ctypes.c_int64),  # for the length of `kept`
         ("recent", ctypes.c_int64 * (2 * RECENT)),  # a cache of `positions`: rows of an id and its position, or 0
+        ("may_be_replayed", ctypes.c_bool),  # since a decomposition may have met a tie; see `sweeps.ties`
     )
 
 
@@ -192,5 +195,5 @@ class Pause:
 def clear() -> None:
     for table in (positions, taints, kept, _tainted, records, _entries):
         table.clear()
-    state.limit = _BATCH
+    state.limit, state.may_be_replayed = _BATCH, False
     ctypes.memset(state.recent, 0, ctypes.sizeof(state.recent))

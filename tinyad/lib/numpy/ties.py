@@ -21,6 +21,7 @@ from tinyad.frontend.values import dtypes, ir_value
 from tinyad.frontend.values.complexes import joined
 from tinyad.frontend.values.containers import materialised
 from tinyad.ir.errors import UnsupportedError
+from tinyad.ir.location import UNKNOWN, Location
 from tinyad.ir.ops import ad, cf
 from tinyad.ir.ops.extern import Routine, publish
 from tinyad.lib.core import batches
@@ -107,10 +108,18 @@ class Trial:
     separations: list[_Separation | None] | None = None  # for each decomposition, in the order run; None in a plain run
     direction: int | None = None  # None leaves the matrices as they are, and fills `separations`
     step: float = 0.0  # 0 stands for the least separation that rounding does not swamp
+    keeps_real: bool = False  # whether real eigenvalues must stay so, since a tape has no room for complex ones
     decompositions: int = 0
     met_close_values: bool = False  # so the derivative is inaccurate
     met_equal_values: bool = False  # so it means nothing
     met_free_columns: bool = False  # the extra ones of a full SVD, so it may mean nothing
+    eps: float = 0.0  # the coarsest precision of the close values
+    location: Location = UNKNOWN  # of the first call in a recording that needs a limit
+    is_blank: bool = False  # a recording wants only the entries of this run, and zeros in place of its numbers
+
+    @property
+    def needs_limit(self) -> bool:
+        return self.met_equal_values or self.met_free_columns
 
 
 TRIAL: ContextVar[Trial | None] = ContextVar("trial", default=None)
@@ -126,13 +135,19 @@ def _run_report(xp: Any, real: Any, imag: Any, zeros_matter: Any, has_free_colum
         trial.met_close_values |= bool(are_close or are_equal or has_free_columns)
         trial.met_equal_values |= bool(are_equal)
         trial.met_free_columns |= bool(has_free_columns)
+        trial.eps = max(trial.eps, float(np.finfo(real.dtype).eps) * trial.met_close_values)
     elif are_equal or has_free_columns:
-        raise UnsupportedError(
-            "the result has no derivative that can be found at these repeated eigenvalues or singular values",
-            "It must not depend on which vectors are chosen for values that tie, or for the extra columns of a full "
-            "SVD. Break the tie, or pass full_matrices=False.",
-        )
+        raise refusal()
     return ()
+
+
+def refusal(location: Location = UNKNOWN) -> UnsupportedError:
+    return UnsupportedError(
+        "the result has no derivative that can be found at these repeated eigenvalues or singular values",
+        "It must not depend on which vectors are chosen for values that tie, or for the extra columns of a full SVD. "
+        "Break the tie, or pass full_matrices=False.",
+        location,
+    )
 
 
 REPORT = publish(Routine("report_tie", _run_report, key="report_tie", outputs=0))
@@ -173,13 +188,17 @@ def _moved(trial: Trial, problem: Problem, run: Run, parts: Sequence[Any]) -> Se
     if trial.direction is None:
         separations.append(None)  # in case LAPACK fails
     elif separation and separation.shape == a.shape:
-        change = separation.change(trial.direction, trial.step)
+        change = separation.change(
+            trial.direction, trial.step, a.real if trial.keeps_real and not a.imag.any() else None
+        )
         a = a + (joined(*parts[2:4]) @ change if problem is Problem.PENCIL else change).astype(a.dtype)
     factors = run(a.real, a.imag, *parts[2:]) if is_complex else run(a)
     factors = list(map(joined, factors[::2], factors[1::2])) if is_complex else factors
     if trial.direction is None:
         separations[-1] = _Separation.of(problem, trial.order, a, factors)
     elif separation and separation.shape == a.shape:
+        if trial.keeps_real and problem is Problem.GENERAL and factors[0].imag.any() > separation.values.imag.any():
+            raise refusal()
         factors = separation.aligned(factors, trial.direction)
     return [part for z in factors for part in (z.real, z.imag)] if is_complex else factors
 
@@ -219,7 +238,7 @@ class _Separation:
         reach = np.where(np.isfinite(reach), reach, 1)
         return _Separation(problem, a.shape, left, values, right, close & is_moved[..., None], reach)
 
-    def change(self, direction: int, step: float) -> Any:
+    def change(self, direction: int, step: float, real_matrix: Any) -> Any:
         count, rng = self.values.shape[-1], np.random.default_rng(direction)
         pattern = rng.uniform(-1, 1, (count, count))
         if np.iscomplexobj(self.left):
@@ -229,6 +248,8 @@ class _Separation:
         reach = self.reach * step if step else least
         if self.problem in (Problem.GENERAL, Problem.PENCIL):  # whose vectors may not span the space
             nearest = np.where(self.moved.any(-1), np.abs(reach), np.inf).min(-1)[..., None, None]
+            if real_matrix is not None and self.problem is Problem.GENERAL and not self.values.imag.any():
+                pattern = _triangular(real_matrix, pattern.real)
             return np.where(np.isfinite(nearest), nearest, 0) * np.sign(step or 1) * pattern / count
         if self.problem is Problem.HERMITIAN:
             pattern = (pattern + _adjoint(pattern)) / 2
@@ -257,6 +278,19 @@ class _Separation:
         if self.problem is Problem.PENCIL:  # whose complex vectors may have any phase
             vectors = np.where(vectors.imag.any(-2), vectors * _phases(values.shape[-1], direction), vectors)
         return [values, vectors]
+
+
+def _triangular(a: Any, pattern: Any) -> Any:
+    """A change that is triangular in a random Schur basis of `a`, and so moves its eigenvalues along the real axis."""
+    import scipy.linalg  # it is slow to import
+
+    turn = np.linalg.qr(pattern)[0]
+    form, basis = scipy.linalg.schur(turn.T @ a @ turn)
+    # Rounding can make a pair complex, and its block may then lean the other way.
+    leans = np.abs(np.diagonal(form, -1, -2, -1)) > np.abs(np.diagonal(form, 1, -2, -1))
+    shifts = np.diff(leans.astype(int), prepend=0, append=0)
+    basis = turn @ np.take_along_axis(basis, (np.arange(len(turn)) + shifts)[..., None, :], -1)
+    return basis @ (np.triu(pattern, 1) + np.diag(np.linspace(0.2, 1, len(pattern)))) @ _adjoint(basis)
 
 
 def _phases(count: int, direction: int) -> Any:

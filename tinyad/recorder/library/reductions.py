@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from tinyad.recorder import arithmetic, memory, moves, poison, tape
-from tinyad.recorder.entries import Multilinear
+from tinyad.recorder import arithmetic, memory, moves, poison, saving, tape
+from tinyad.recorder.entries import Multilinear, Opaque
 from tinyad.recorder.library.arrays import handles, numpy_methods, rearranged_in_python
 from tinyad.recorder.memory import Saved
 from tinyad.recorder.places import Window
@@ -86,19 +86,35 @@ def _reduce(
         return moves.like(result, call(_reduce_fully, ufunc, array, axes, initial, where))
     if ufunc is np.add:
         return _summed(result, array, axes)
-    shape, kept = np.shape(result), tuple(1 if k in axes else size for k, size in enumerate(array.shape))
     if ufunc in _EXTREMES and array.dtype.kind == "f":
-        plain = np.reshape(np.asarray(result), kept)
-        wins = (array == plain) | ((array != array) & (plain != plain))
-        push = followed(lambda k, t, share: np.add.reduce(t * share, axes).reshape(shape))
-        return linear(
-            result,
-            array,
-            push,
-            followed(lambda k, g, share: g.reshape(kept) * share),
-            wins / np.add.reduce(wins, axes, keepdims=True),
-        )
+        return _extreme(result, ufunc, array, axes)
     return moves.like(result, call(_fold, ufunc, array, axes))
+
+
+def _extreme(result: Any, ufunc: Any, array: Any, axes: tuple[int, ...]) -> Any:
+    """Those that tie share the derivative evenly. A replay may break their tie, and must then choose again."""
+    shape, kept = np.shape(result), tuple(1 if k in axes else size for k, size in enumerate(array.shape))
+    push = followed(lambda k, t, share: np.add.reduce(t * share, axes).reshape(shape))
+    pull = followed(lambda k, g, share: g.reshape(kept) * share)
+
+    def shares(values: Any, best: Any) -> Any:
+        wins = (values == best) | ((values != values) & (best != best))
+        return wins / np.add.reduce(wins, axes, keepdims=True)
+
+    share = shares(array, np.reshape(np.asarray(result), kept))
+    if not tape.state.may_be_replayed or np.count_nonzero(share) == np.size(result):
+        return linear(result, array, push, pull, share)
+
+    def rerun(values: Sequence[Any]) -> tuple[Any, ...]:
+        return [shares(values[0], ufunc.reduce(values[0], axes, keepdims=True)) - share], _no_slope, _no_slope
+
+    place, chosen = memory.place_of(array), share.copy()
+    tape.append(Opaque([memory.activate(chosen)], [place], _no_slope, _no_slope, [saving.save(array, place)], rerun))
+    return moves.like(result, call(push, 0, array, chosen))
+
+
+def _no_slope(seeds: Sequence[Any], values: Sequence[Any]) -> list[None]:
+    return [None]
 
 
 handles(np.ufunc.reduce)(_method(_reduce))

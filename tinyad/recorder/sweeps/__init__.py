@@ -12,12 +12,13 @@ from tinyad.ir.errors import UnsupportedError
 from tinyad.recorder import memory, tape
 from tinyad.recorder.entries import Elementwise, Multilinear, Opaque, Poison
 from tinyad.recorder.places import Place
-from tinyad.recorder.sweeps import kinks
+from tinyad.recorder.sweeps import kinks, ties
 from tinyad.recorder.sweeps.dependences import DependenceSweep
 from tinyad.recorder.sweeps.nested import FollowedSweep
 from tinyad.recorder.sweeps.plain import ReverseSweep, Sweep
 from tinyad.recorder.sweeps.scalars import groups, reads_below
 from tinyad.recorder.sweeps.singular import ClassSweep, FedSweep, GuardedSweep
+from tinyad.recorder.sweeps.squared_roots import smooth_squares
 
 Places = Sequence[Place | None]
 
@@ -37,7 +38,9 @@ class Linearization:
         if self.is_nested:  # the rules of the outer recording's calls may be costly, or be what is being recorded
             self._skip_calls_unreached(is_forward=True)
         calls = [entry for chunk in stretch.chunks for entry in chunk.entries if type(entry) in (Opaque, Poison)]
-        self._may_tie = any(type(entry) is Opaque and entry.may_tie for entry in calls)
+        if any(type(entry) is Opaque and entry.may_tie for entry in calls):
+            self._skip_calls_unreached(is_forward=False)
+        self._may_tie = any(type(entry) is Opaque and entry.may_tie for entry in set(calls) - stretch.skipped)
         self._poisons = [entry for entry in calls if type(entry) is Poison and entry.inputs]
         self._dependence_plans: dict[int, Any] = {}
         self.slopes: dict[int, Any] | None = None  # set this to a dict if there will be many sweeps
@@ -51,8 +54,11 @@ class Linearization:
         with tape.Pause():
             fed = FedSweep(self._stretch, None)
             self._run(fed, self._ones(self._inputs if is_forward else self._outputs), is_forward)
-            unreached = {call for call in calls if not any(fed.read(x).any() for x in fed.ends(call)[0] if x)}
-        self._stretch.skipped |= unreached
+            reached = {call: [bool(x and fed.read(x).any()) for x in fed.ends(call)[0]] for call in calls}
+        for call, is_reached in reached.items():
+            if call.may_tie and call.narrowed and not is_forward and not all(is_reached):
+                self._stretch.narrowed[call] = call.narrowed(is_reached)
+        self._stretch.skipped |= (unreached := {call for call in calls if not any(reached[call])})
         return bool(unreached)
 
     @staticmethod
@@ -102,6 +108,7 @@ class Linearization:
         if is_followed and not self._has_broken_ties:
             self._has_broken_ties = True
             with tape.Pause():
+                smooth_squares(self._stretch)
                 kinks.break_ties(self._stretch, self._inputs)
                 self._sides = self._on_sides()
         if not self._sides or not (is_followed or is_higher):
@@ -117,14 +124,22 @@ class Linearization:
         return [Linearization(stretch, self._inputs, self._outputs, may_nest=False) for stretch in stretches]
 
     def _sweep(self, seeds: Sequence[Any], is_forward: bool, is_followed: bool) -> list[Any]:
-        if is_followed:
+        def followed() -> list[Any]:
             return self._run(FollowedSweep(self._stretch, self.slopes), seeds, is_forward)
+
+        def plain(stretch: tape.Stretch, seeds: Sequence[Any]) -> list[Any]:
+            own = self if stretch is self._stretch else Linearization(stretch, self._inputs, self._outputs, False)
+            return own._plain_sweep(seeds, is_forward)
+
+        if not self._may_tie and not self._stretch.holds_limits:
+            return followed() if is_followed else self._plain_sweep(seeds, is_forward)
         with tape.Pause():
-            sweep = (Sweep if is_forward else ReverseSweep)(self._stretch, self.slopes)
-            if self._may_tie and not is_forward:
-                sweep.fed = FedSweep(self._stretch, None)
-                self._run(sweep.fed, seeds, is_forward)
-            found = self._run(sweep, seeds, is_forward)
+            found, is_limit = ties.swept(plain, self._stretch, seeds, is_forward)
+        return ties.followed(followed, self._stretch, found if is_limit else None) if is_followed else found
+
+    def _plain_sweep(self, seeds: Sequence[Any], is_forward: bool) -> list[Any]:
+        with tape.Pause():
+            found = self._run((Sweep if is_forward else ReverseSweep)(self._stretch, self.slopes), seeds, is_forward)
             if any(part is not None and np.isnan(part).any() for part in found):
                 fed = FedSweep(self._stretch, self._classes)
                 self._run(fed, seeds, is_forward)

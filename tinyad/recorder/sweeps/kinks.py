@@ -26,7 +26,9 @@ from tinyad.recorder.watching.following import followed
 
 def break_ties(stretch: tape.Stretch, inputs: Sequence[Place | None]) -> None:
     """Gives sides to each entry with a tie that the inputs move."""
-    if not any([_exposes_ties(chunk) for chunk in stretch.chunks]):  # noqa: C419
+    for chunk in stretch.chunks:
+        scalars.expose(chunk, lambda group: functools.reduce(operator.or_, (tie[0] for tie in ties_of(group)), False))
+    if not any(ties_of(entry) for chunk in stretch.chunks for entry in chunk.entries):
         return
     first, second = (_Motions(stretch, side).nudged_entries(inputs) for side in range(2))
     for entry in first.keys() | second.keys():
@@ -54,7 +56,7 @@ def _set_sides(entry: Entry, sides: tuple[Entry, ...], *closed: tape.Stretch) ->
         stretch.sides[entry] = sides
 
 
-def _ties(entry: Entry) -> list[tuple[Any, int | None]]:
+def ties_of(entry: Entry) -> list[tuple[Any, int | None]]:
     """Where the first operand ties, and the index of the operand that it ties with, or None for zero."""
     if type(entry) is not Elementwise or not entry.formula.has_kinks:
         return []
@@ -67,19 +69,6 @@ def _ties(entry: Entry) -> list[tuple[Any, int | None]]:
     elif formula.name in ("math.absf", "math.copysign"):
         found = [(values[0] == 0, None)]
     return [(is_tied, other) for is_tied, other in found if is_tied.any()]
-
-
-def _exposes_ties(chunk: tape.Chunk) -> bool:
-    """Whether it has any. Scalar records that tie become entries, so that they can have sides."""
-    with tape.lock:
-        entries = dict(zip(np.flatnonzero(chunk.records["code"] == tape.ENTRY).tolist(), chunk.entries, strict=True))
-        for rows, group in list(scalars.groups(chunk.records)):
-            if ties := _ties(group):
-                tied = rows[functools.reduce(operator.or_, (is_tied for is_tied, _ in ties))]
-                entries |= {row: scalars.single(chunk, row) for row in tied.tolist()}
-                chunk.records["code"][tied] = tape.ENTRY
-        chunk.entries[:] = [entries[row] for row in sorted(entries)]
-    return any(map(_ties, chunk.entries))
 
 
 class _Motions(Sweep):
@@ -115,7 +104,7 @@ class _Motions(Sweep):
 
     def elementwise(self, entry: Elementwise) -> None:
         own = self._own(entry)
-        for is_tied, other in _ties(own):
+        for is_tied, other in ties_of(own):
             out, first, *rest = own.saved
             motion = self._motion(first) - (0.0 if other is None else self._motion(rest[other - 1]))
             if (moves := is_tied & (abs(motion) > 0)).any():

@@ -20,8 +20,6 @@ from tinyad.recorder.watching.following import followed
 ONE = np.float64(1)
 
 _NO_STEPS = Steps(*[np.zeros(0)] * 5)
-_SLIGHT = 1e-44
-"""Too small to matter, but not zero even in float32."""
 
 
 @followed
@@ -38,10 +36,9 @@ def fitted(term: Any, place: Place) -> Any:
 class Sweep:
     def __init__(self, stretch: tape.Stretch, slopes: dict[int, Any] | None = None) -> None:
         self.base, self._chunks, self._slopes = stretch.base, stretch.chunks, slopes
-        self._skipped = stretch.skipped
+        self._skipped, self._narrowed = stretch.skipped, stretch.narrowed
         self.vector = np.zeros(stretch.end - stretch.base + 1)
         self.is_forward = False
-        self.fed: Sweep | None = None  # which derivatives anything has reached, if that is needed
 
     def run(self, is_forward: bool) -> None:
         self.is_forward = is_forward
@@ -154,12 +151,11 @@ class Sweep:
         return (entry.inputs, entry.outputs) if self.is_forward else (entry.outputs, entry.inputs)
 
     def opaque(self, entry: Opaque) -> None:
+        entry = self._narrowed.get(entry, entry)
         sources, targets = self.ends(entry)
         given = [place and self.result(place) for place in sources]
-        if entry.may_tie and self.fed:  # a zero that was fed counts as a number too small to matter
-            pairs: Any = zip(sources, given, strict=True)
-            given = [place and np.where((x == 0) & (self.fed.read(place) > 0), _SLIGHT, x) for place, x in pairs]
-        if entry not in self._skipped and not all(map(self.is_zero, given)):
+        has_pole = entry.may_tie and not self.is_forward  # so even a cotangent of zero may count
+        if entry not in self._skipped and (has_pole or not all(map(self.is_zero, given))):
             found = (entry.push if self.is_forward else entry.pull)(given, [self.value(saved) for saved in entry.saved])
             for place, term in zip(targets, found, strict=True):
                 if place is not None and term is not None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from tinyad.recorder.entries import Elementwise
 from tinyad.recorder.formulas import formula_for
 from tinyad.recorder.memory import Saved
 from tinyad.recorder.places import Scattered
-from tinyad.recorder.tape import ENTRY, Chunk
+from tinyad.recorder.tape import ENTRY, Chunk, lock
 
 _WORTH_COMPILING = 100_000  # records, over the life of the process
 _WORTH_A_CALL = 64
@@ -59,6 +59,17 @@ def groups(records: Any) -> Iterator[tuple[Any, Elementwise]]:
         if code != ENTRY:
             rows = np.flatnonzero(codes == code)
             yield rows, as_entry(records.take(rows))
+
+
+def expose(chunk: Chunk, select: Callable[[Elementwise], Any]) -> None:
+    """Turns some records into entries, which can be replaced. `select` gives a mask for a group of them."""
+    with lock:
+        entries = dict(zip(np.flatnonzero(chunk.records["code"] == ENTRY).tolist(), chunk.entries, strict=True))
+        for rows, group in list(groups(chunk.records)):
+            chosen = rows[np.broadcast_to(select(group), rows.shape)]
+            entries |= {row: single(chunk, row) for row in chosen.tolist()}
+            chunk.records["code"][chosen] = ENTRY
+        chunk.entries[:] = [entries[row] for row in sorted(entries)]
 
 
 def _push(vector: Any, out: Any, first: Any, second: Any, p: Any, q: Any) -> None:

@@ -186,7 +186,7 @@ class FedSweep(_Structural):
     def opaque(self, entry: Opaque) -> None:
         if not (self.classes and entry.passes_nans):
             return super().opaque(entry)
-        self.pass_nans(entry)
+        self.pass_nans(self._narrowed.get(entry, entry))
 
     def pass_nans(self, entry: Opaque) -> None:
         sources, targets = self.ends(entry)
