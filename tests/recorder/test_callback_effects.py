@@ -2,12 +2,15 @@
 # ruff: noqa: NPY002
 
 import io
+import itertools
 import logging
 import random
+import types
 
 import numpy as np
 import pytest
 from scipy import integrate, optimize
+from scipy.sparse import linalg
 
 import tinyad
 
@@ -82,3 +85,68 @@ def test_a_callback_fills_sets_streams_and_logs_as_in_a_plain_call(tmp_path, cap
     slope, counts = tinyad.grad(integral_and_counts, has_aux=True)(0.3)
     assert slope == pytest.approx(2)
     assert counts == integral_and_counts(0.3)[1]
+
+
+TOTAL = 0
+
+
+class Counted:
+    calls, log, tickets, tally = 0, [], itertools.count(), np.zeros(1, int)
+
+    def note(self):
+        global TOTAL
+        TOTAL += 1
+        Counted.calls += 1
+        self.tally[0] += 1
+        self.log.append(next(self.tickets))
+        return 0.0
+
+
+def by_dense_output(a, noise):
+    return integrate.solve_ivp(lambda t, y: [a + noise()], (0, 1), [0.0], dense_output=True).sol(1.0)[0]
+
+
+def by_operator(a, noise):
+    return linalg.cg(linalg.LinearOperator((1, 1), lambda x: x + noise(), dtype=float), np.array([a]))[0][0]
+
+
+@pytest.mark.parametrize("solve", [*SOLVES.values(), by_dense_output, by_operator])
+def test_a_callback_counts_in_classes_modules_and_iterators_as_in_a_plain_call(solve):
+    def solution_and_counts(a):
+        global TOTAL
+        TOTAL, Counted.calls, Counted.log, Counted.tickets, Counted.tally = (
+            0,
+            0,
+            [],
+            itertools.count(),
+            np.zeros(1, int),
+        )
+        steps = itertools.count(5, 2)
+        step = steps.__next__
+        solution = solve(a, lambda: Counted().note() + 0 * step())
+        return solution, [TOTAL, Counted.calls, Counted.log, next(Counted.tickets), Counted.tally[0], next(steps)]
+
+    slope, counts = tinyad.grad(solution_and_counts, has_aux=True)(0.3)
+    assert slope == pytest.approx(1)
+    assert counts == solution_and_counts(0.3)[1]
+
+
+def test_a_callback_that_takes_items_from_a_generator_leaves_the_rest():
+    def root_and_next_item(a):
+        items = (1e-20 * k for k in range(1000))
+        return optimize.brentq(lambda x: x - a + next(items), 0, 1), a * next(items)
+
+    assert tinyad.value_and_grad(lambda a: root_and_next_item(a)[1])(0.3)[0] == root_and_next_item(0.3)[1]
+    with pytest.raises(tinyad.UnsupportedError, match="takes items from an iterator"):
+        tinyad.grad(lambda a: root_and_next_item(a)[0])(0.3)
+
+
+def test_a_callback_that_computes_the_name_of_a_modules_variable():
+    settings = types.ModuleType("settings")
+    settings.rates = {"decay": 0.0}
+
+    def integral(a):
+        settings.rates["decay"] = a
+        return integrate.quad(lambda t: t * getattr(settings, "rate" + "s")["decay"] ** 2, 0, 2)[0]
+
+    assert tinyad.grad(integral)(0.3) == pytest.approx(1.2)

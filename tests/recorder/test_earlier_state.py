@@ -221,6 +221,46 @@ def test_a_thread_that_was_waiting_for_work():
     assert_refused(lambda x: ask(x, False), "started before the call")
 
 
+@pytest.mark.parametrize("box", [[0.0], np.zeros(1)], ids=["list", "array"])
+def test_an_earlier_thread_that_is_signalled(box):
+    asked, answered = threading.Event(), threading.Event()
+
+    def square():
+        started.set()
+        asked.wait()
+        box[0] = box[0] ** 2
+        answered.set()
+
+    def ask(x):
+        box[0] = x
+        asked.set()
+        answered.wait()
+        return box[0]
+
+    started = threading.Event()
+    threading.Thread(target=square, daemon=True).start()
+    started.wait()
+    with pytest.raises(tinyad.UnsupportedError, match="started before the call"):
+        tinyad.grad(ask)(1.5)
+
+
+def test_a_native_library_that_kept_an_address_from_before_the_call():
+    given, out = np.zeros(1), np.ones(1)
+    copy = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(
+        ctypes.cast(ctypes.memmove, ctypes.c_void_p).value
+    )
+    compute = functools.partial(copy, out.ctypes.data, given.ctypes.data, 8)
+
+    def f(x, through):
+        given[0] = x
+        compute()
+        return x * through[0]
+
+    with pytest.raises(tinyad.UnsupportedError, match="kept the address"):
+        tinyad.grad(f)(1.5, out)
+    assert tinyad.grad(f)(1.5, given) == 3
+
+
 def test_a_native_library_that_keeps_its_argument():
     library = ctypes.CDLL(ctypes.util.find_library("m"))
     library.cbrt.argtypes, library.cbrt.restype = [ctypes.c_double], ctypes.c_double

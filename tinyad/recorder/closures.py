@@ -6,9 +6,12 @@ import collections
 import copy
 import functools
 import io
+import itertools
 import logging
+import re
 import weakref
-from types import BuiltinMethodType, CellType, FunctionType, MethodType, SimpleNamespace
+from collections.abc import Iterator
+from types import BuiltinMethodType, CellType, FunctionType, MethodType, MethodWrapperType, SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -41,7 +44,7 @@ def closure_convert(holder: Any) -> tuple[Bind, Any]:
     with tape.Pause():
         texts = {id(item): _Withheld() for item in found if type(item) in (str, bytes)}
         kept = _held_by_classes(found)
-        copier = _Copier(kept | {id(leaf): moves.detached(leaf) for leaf in leaves} | texts)
+        copier = Copier(kept | {id(leaf): moves.detached(leaf) for leaf in leaves} | texts)
         template = copier.copy(holder)
         if reach.holds_active(template):
             shared = SharedVariables(found)
@@ -83,6 +86,26 @@ class _Withheld:
     __eq__ = __hash__ = _refuse
 
 
+class _Spent:
+    """In a copy, this takes the place of an iterator, whose items belong to the original."""
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise UnsupportedError("a callback takes items from an iterator", "Take them before the solve.")
+
+    __iter__ = __next__ = send = _refuse
+
+
+def is_native_iterator(item: Any) -> bool:
+    return type(item).__module__ in ("builtins", "itertools") and isinstance(item, Iterator)
+
+
+def private_iterator(item: Any) -> Any:
+    """Only a counter can be copied. Anything but a native iterator stays as it is."""
+    if type(item) is itertools.count and (numbers := re.fullmatch(r"count\(([-\d, ]+)\)", repr(item))):
+        return itertools.count(*map(int, numbers[1].split(",")))
+    return _Spent() if is_native_iterator(item) else item
+
+
 class Bind(reach.Private):
     """Makes copies of a constant template, with other numbers for its `leaves`. It shares what is `kept`."""
 
@@ -112,17 +135,19 @@ class Bind(reach.Private):
                 made = call(type(leaf), moves.subscript(moves.converted(np.asarray, part), ()))
             replacements[id(leaf)] = made
         with tape.Pause():
-            return _Copier(replacements, self._objects).copy(self._template)
+            return Copier(replacements, self._objects).copy(self._template)
 
 
 registry.IMPORTERS.append(
     lambda inputs, origin, value: (
-        Refused("a callback is recorded") if type(value) in (Bind, _Withheld, SharedVariables) else NotImplemented
+        Refused("a callback is recorded")
+        if type(value) in (Bind, _Withheld, _Spent, SharedVariables)
+        else NotImplemented
     )
 )
 
 
-class _Copier:
+class Copier:
     """Copies functions, containers and the user's objects. Constant arrays and all else are shared.
 
     To copy a copy, give it the `objects` that were made for that. Nothing active shows any more which they are.
@@ -135,7 +160,7 @@ class _Copier:
 
     def copy(self, item: Any) -> Any:
         kind = type(item)
-        if id(item) in self.copies or kind in reach.ATOMS or kind in (SharedVariables, _Withheld):
+        if id(item) in self.copies or kind in reach.ATOMS or kind in (SharedVariables, _Withheld, _Spent):
             return self.copies.get(id(item), item)
         if issubclass(kind, reach.WEAK):  # nothing else may keep the copy alive
             if not reach.holds_active(item, enters=reach.nowhere):
@@ -150,6 +175,10 @@ class _Copier:
             return MethodType(self.copy(item.__func__), self.copy(item.__self__))
         if kind is BuiltinMethodType and type(item.__self__) in (*_CONTAINERS, set):
             return getattr(self.copy(item.__self__), item.__name__)
+        if kind in (BuiltinMethodType, MethodWrapperType) and is_native_iterator(item.__self__):
+            return getattr(self.copy(item.__self__), item.__name__)
+        if is_native_iterator(item):
+            return self.copies.setdefault(id(item), private_iterator(item))
         if kind is set or kind is frozenset:
             return self.copies.setdefault(id(item), kind(map(self._key, item)))
         if issubclass(kind, io.IOBase | logging.Logger):
@@ -198,7 +227,10 @@ class _Copier:
         is_library = has_own_new or not reach.is_users(kind)
         if is_library and not isinstance(item, Transformed | SimpleNamespace):  # such as a spline of active data
             parts = reach.walk([item], reach.nowhere if reach.is_users(kind) else reach.is_foreign)
-            return any(id(part) in self.copies for part in parts if trees.is_inexact(part))
+            return any(
+                id(part) in self.copies if trees.is_inexact(part) else not reach.is_users(kind) and _is_callback(part)
+                for part in parts
+            )
         return True
 
     def _function(self, function: FunctionType) -> FunctionType:
@@ -226,6 +258,10 @@ class _Copier:
         for name, value in reach.contents(function).items() if is_foreign else ():
             namespace[name] = self.copy(value)
         return made
+
+
+def _is_callback(item: Any) -> bool:
+    return type(item) is FunctionType and reach.is_foreign(package_of(item))
 
 
 def _print_nothing(*values: Any, **options: Any) -> None:

@@ -15,7 +15,7 @@ import gc
 import io
 import mmap
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -43,11 +43,16 @@ BUFFERS = (
 )
 _C_FUNCTION = ctypes.CFUNCTYPE(None).__mro__[1]
 _SHARED = (type, ModuleType, FunctionType, MethodType, type(len), np.dtype, np.ufunc)
+_THROUGH_AN_ADDRESS = (
+    "It is native code, and may have kept the address of an array that now depends on the argument. If it has not, "
+    "wrap its result in stop_gradient. If it has, give it a rule; see docs/custom_rules.md."
+)
 
 unexplained: list[Poison] = []
 """Poison that no rule for an enclosing library call has replaced."""
 addressed: dict[int, Any] = {}
-"""By id, the constant arrays whose addresses the user's code has taken, and may pass beside an active one."""
+"""By id, the arrays whose addresses a native library may have: those from before the call, and any that the user's code
+has asked for its address or has given to one."""
 
 
 class ExactInt(int):
@@ -144,39 +149,59 @@ def spoil_contents(holder: Any, before: dict[Any, Any], cause: Cause, is_shared:
             reach.put(holder, key, new)
 
 
+def _writable_arrays(found: Sequence[Any]) -> list[Any]:
+    return [item for item in found if issubclass(type(item), np.ndarray) and memory.is_writable(item)]
+
+
+class Watch:
+    """Over the objects that a walk has found, while code that is not followed may change them."""
+
+    def __init__(self, found: Sequence[Any], cause: Cause) -> None:
+        self.cause = cause
+        self._parts = [(part, part.copy()) for item in _writable_arrays(found) for part in _float_parts(item)]
+        self._holders = [
+            (item, reach.contents(item)) for item in found if type(item) not in ATOMS and _may_change(item)
+        ]
+
+    def poison_changes(self, is_written: Callable[[Any, Any], bool] = lambda part, before: False) -> None:
+        for part, before in self._parts:
+            is_changed = ((part != before) & ((part == part) | (before == before))) | is_written(part, before)
+            if is_changed.any():
+                memory.before_write(part)
+                poison(changed := part[is_changed], self.cause)
+                memory.positions_to_write(part)[is_changed] = memory.positions_of(changed)
+        for holder, before in self._holders:
+            spoil_contents(holder, before, self.cause)
+
+
 def run_unseen(
     function: Any, args: Sequence[Any], kwargs: dict[str, Any], name: Any = None, advice: str = ""
 ) -> tuple[Any, Cause | None]:
     """Calls the function unfollowed, and poisons whatever it changes. The cause is None for constant input."""
-    given = (function, *args, *kwargs.values())
-    if not taints and all(map(reach.is_sealed_constant, given)):
+    given, may_use_addresses = (function, *args, *kwargs.values()), _may_keep_addresses(function)
+    unpassed = [array for array in list(addressed.values()) if memory.is_active(array)] if may_use_addresses else []
+    if not taints and not unpassed and all(map(reach.is_sealed_constant, given)):
         return function(*args, **kwargs), None
     found = list(reach.walk([*given, library_of(function) if taints else None]))
     for earlier in [taints[id(item)] for item in found if id(item) in taints]:
         found += [item for item in earlier.given.values() if type(item) is np.ndarray]  # it may have kept a pointer
-    if addressed and any(id(item) in taints for item in found):
-        found += addressed.values()
-    arrays = [item for item in found if issubclass(type(item), np.ndarray) and memory.is_writable(item)]
-    for item in arrays:
+    is_given_active = any(map(reach.is_active, found))
+    if may_use_addresses:
+        addressed.update({id(item): item for item in found if type(item) is np.ndarray and not memory.is_active(item)})
+    if (may_use_addresses and (is_given_active or unpassed)) or any(id(item) in taints for item in found):
+        found = list({id(item): item for item in (*found, *addressed.values())}.values())
+    if unpassed and not is_given_active:
+        advice = advice or _THROUGH_AN_ADDRESS
+    for item in _writable_arrays(found):
         memory.before_write(item, is_sure=False)
-    if not any(map(reach.is_active, found)) or (cause := cause_for(name or function, found, advice)) is None:
+    if not (is_given_active or unpassed) or (cause := cause_for(name or function, found, advice)) is None:
         return function(*args, **kwargs), None
-    parts, result = [(part, part.copy()) for item in arrays for part in _float_parts(item)], None
-    holders = [(item, reach.contents(item)) for item in found if type(item) not in ATOMS and _may_change(item)]
+    watch, result = Watch(found, cause), None
     try:
         with tape.Pause(), aside:
             return (result := function(*args, **kwargs)), cause
     finally:
-        for part, before in parts:
-            is_changed = ((part != before) & ((part == part) | (before == before))) | _is_output(
-                part, before, function, result
-            )
-            if is_changed.any():
-                memory.before_write(part)
-                poison(changed := part[is_changed], cause)
-                memory.positions_to_write(part)[is_changed] = memory.positions_of(changed)
-        for holder, before in holders:
-            spoil_contents(holder, before, cause)
+        watch.poison_changes(lambda part, before: _is_output(part, before, function, result))
         for item in (*args, *kwargs.values(), *_written_through(args[0] if args else None)):
             if issubclass(type(item), BUFFERS):
                 leak(item, cause)
@@ -215,7 +240,8 @@ def leak(target: Any, cause: Cause) -> None:
 def call_native(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not kwargs and isinstance(function, BuiltinFunctionType) and type(function.__self__) is ModuleType:
         ids = {id(function.__self__), *map(id, args)}
-        if SCALARS.issuperset(map(type, args)) and positions.keys().isdisjoint(ids) and taints.keys().isdisjoint(ids):
+        is_constant = SCALARS.issuperset(map(type, args)) and positions.keys().isdisjoint(ids)
+        if is_constant and taints.keys().isdisjoint(ids) and not (addressed and _may_keep_addresses(function)):
             return function(*args)
     count = len(unexplained)
     result, cause = run_unseen(function, args, kwargs)
@@ -235,6 +261,12 @@ def library_of(function: Any) -> Any:
         return kind
     module = getattr(function, "__module__", None) if callable(function) else None
     return sys.modules.get(module) if type(module) is str and reach.is_foreign(module.partition(".")[0]) else None
+
+
+def _may_keep_addresses(function: Any) -> bool:
+    if isinstance(function, FunctionType | np.ufunc):
+        return False
+    return library_of(getattr(function, "__objclass__", function)) is not None
 
 
 def call_native_method(function: Any, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:

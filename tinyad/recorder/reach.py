@@ -32,6 +32,7 @@ CODE = (FunctionType, ModuleType)
 WEAK: tuple[type, ...] = (weakref.ref, *weakref.ProxyTypes)
 _FIND_MODULES = frozenset({"modules", "import_module", "__import__"})
 _FIND_GLOBALS = frozenset({"globals", "eval", "exec"})
+_FIND_ATTRIBUTES = frozenset({"getattr", "attrgetter", "vars", "__dict__"})
 _CLOSED: tuple[type, ...] = (ModuleType, CodeType, types.FrameType, types.TracebackType, logging.Logger, np.dtype)
 _CLOSED += (np.random.Generator, np.random.RandomState)
 _SEALED = {*_CLOSED, types.MethodDescriptorType, io.TextIOWrapper, io.BufferedReader} - {ModuleType}
@@ -159,8 +160,7 @@ def _imported(function: FunctionType) -> list[Any]:
 class ModuleVariables:
     """Those that the functions which it is shown may read, in the modules which it is shown.
 
-    Any of the functions may get hold of any of the modules. One that computes a name is taken to read only active
-    numbers and arrays, since it would take too long to look inside all variables.
+    Any of the functions may get hold of any of the modules. If one can compute a name, all data there count as read.
     """
 
     def __init__(self, enters: Callable[[str], bool]) -> None:
@@ -177,7 +177,14 @@ class ModuleVariables:
             self._names.update(name for name, value in list(namespace.items()) if is_active(value))
 
     def places(self) -> list[tuple[dict[str, Any], str]]:
+        if not _FIND_ATTRIBUTES.isdisjoint(self._names):
+            pairs = (pair for space in self._namespaces for pair in list(space.items()))
+            self._names.update(name for name, value in pairs if _is_data(value) and not name.startswith("__"))
         return [(space, name) for space in self._namespaces for name in sorted(self._names.intersection(space))]
+
+
+def _is_data(value: Any) -> bool:
+    return type(value) not in ATOMS and not issubclass(type(value), (type, *CODE))
 
 
 def python_behind(ufunc: np.ufunc) -> Any:

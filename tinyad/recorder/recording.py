@@ -30,7 +30,7 @@ from tinyad.recorder import (
 from tinyad.recorder.effects import Undo
 from tinyad.recorder.entries import Multilinear
 from tinyad.recorder.hooks import attributes
-from tinyad.recorder.library import queues
+from tinyad.recorder.library import threads
 from tinyad.recorder.places import COMPLEX, Place
 from tinyad.recorder.sweeps import Linearization
 from tinyad.recorder.watching import following
@@ -101,6 +101,7 @@ def _prepare_for(reached: list[Any], is_outermost: bool) -> None:
     if is_outermost:
         iterators.note_earlier(reached)
         files.note_open(reached)
+        poison.addressed.update({id(item): item for item in reached if type(item) is np.ndarray})
     for namespace in (vars(item) for item in reached if type(item) is ModuleType):
         if "__getattr__" in namespace and reach.is_foreign(following.package_with(namespace)):
             following.meet(namespace["__getattr__"])
@@ -157,9 +158,9 @@ def _close(stretch: tape.Stretch) -> None:
                 memory,
                 memos,
                 poison,
-                queues,
                 saving,
                 tape,
+                threads,
             ):
                 part.clear()
 

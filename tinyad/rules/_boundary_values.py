@@ -12,7 +12,7 @@ from tinyad.ir.errors import UnsupportedError
 from tinyad.ode.jumps import crossings, nudged, probe_for
 from tinyad.recorder.rules import closure_convert, constant, derivative_order, replaces, unfollowed, with_derivative_of
 from tinyad.rules._callbacks import Function, NoDerivative, arguments, barred, only
-from tinyad.rules._draws import without_draws
+from tinyad.rules._extra_calls import ExtraCalls
 from tinyad.rules._implicit import NOT_CONVERGED, root_of
 
 
@@ -24,7 +24,7 @@ def _solve_bvp(solver: Function, /, *args: Any, **kwargs: Any) -> Any:
             raise NoDerivative(NOT_CONVERGED)
         if np.iscomplexobj(result.y):
             raise NoDerivative("It has no rule for complex values. Use their real and imaginary parts.")
-        with without_draws(given):
+        with ExtraCalls(given).unseen():
             fields = _with_derivatives(result, given)
     except UnsupportedError as error:
         fields = {"sol": _Spline(result.sol, None, given, error)}

@@ -11,7 +11,7 @@ from tinyad.api.transforms import stop_gradient
 from tinyad.ir.errors import UnsupportedError
 from tinyad.recorder.rules import constant, derivative_order, replaces, unfollowed, with_derivative_of
 from tinyad.rules._callbacks import Function, NoDerivative, arguments, barred, noting
-from tinyad.rules._draws import without_draws
+from tinyad.rules._extra_calls import ExtraCalls
 from tinyad.rules._flow import Flow
 from tinyad.rules._implicit import root_of
 from tinyad.rules._scipy_private import set_state, tolerances
@@ -44,7 +44,7 @@ def _solve_ivp(solver: Function, /, *args: Any, **kwargs: Any) -> Any:
     try:
         if not result.success:
             raise NoDerivative(_FAILED)
-        with without_draws(given):
+        with ExtraCalls(given).unseen():
             result.update(_with_derivatives(result, given, options, calls))
     except UnsupportedError as error:
         result.sol = result.sol and _DenseOutput(result.sol, None, [given, options], error)
@@ -112,6 +112,7 @@ class _DenseOutput:
 
     def __init__(self, values: Any, flow: Flow | None, given: Any, error: UnsupportedError | None) -> None:
         self._values, self._flow, self._given, self._error = values, flow, None if flow else given, error
+        self._extra_calls = ExtraCalls(given if flow else None)
         for name in ("ts", "t_min", "t_max", "n_segments"):
             setattr(self, name, getattr(values, name))
 
@@ -126,7 +127,8 @@ class _DenseOutput:
         value = unfollowed(self._values, stop_gradient(times))
         if self._flow is None:
             return barred(value, integrate.solve_ivp, [self._given, times], self._error or _FAILED)
-        return with_derivative_of(value, self._flow(np.ravel(times)).reshape(value.shape))
+        with self._extra_calls.unseen():
+            return with_derivative_of(value, self._flow(np.ravel(times)).reshape(value.shape))
 
 
 @replaces(integrate.odeint)
@@ -150,7 +152,7 @@ def _odeint(solver: Function, /, *args: Any, **kwargs: Any) -> Any:
             given["hmax"] or np.inf,
             _steps(calls or {times[0]}, "LSODA"),
         )
-        with without_draws(given):
+        with ExtraCalls(given).unseen():
             states = with_derivative_of(states, flow(times).T)
     except UnsupportedError as error:
         states = barred(states, solver, given, error)
@@ -173,7 +175,7 @@ def _integrate(original: Function, solver: Any, t: Any, step: bool = False, rela
             raise NoDerivative(_FAILED)
         solver.t, steps = with_derivative_of(solver.t, t if solver.t == t else 0.0), _steps(calls, "RK45")
         flow = Flow(_of_one_state(fun, args, False), start, y0, "RK45", *tolerances(solver), np.inf, steps)
-        with without_draws([fun, args]):
+        with ExtraCalls([fun, args]).unseen():
             y = with_derivative_of(y, flow(np.array([solver.t], float))[:, 0])
     except UnsupportedError as error:
         y = barred(y, type(solver), [fun, args, start, y0, t], error)

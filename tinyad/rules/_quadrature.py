@@ -37,7 +37,7 @@ from tinyad.rules._callbacks import (
     packed,
     unpacked,
 )
-from tinyad.rules._draws import without_draws
+from tinyad.rules._extra_calls import ExtraCalls
 from tinyad.rules._jumps import integrand_jumps
 
 _FEW = 16  # so many derivatives are each integrated on their own, and more on one mesh
@@ -64,7 +64,7 @@ def _quad(solver: Function, /, *args: Any, **kwargs: Any) -> Any:
     try:
         if not _has_converged(value, error, given) or _diverges(rest):
             raise NoDerivative("It did not converge, so there is no integral to differentiate.")
-        with without_draws(given):
+        with ExtraCalls(given).unseen():
             value = with_derivative_of(value, _integral(value, given))
     except UnsupportedError as reason:
         value = barred(value, solver, given, reason)

@@ -11,6 +11,7 @@ from scipy.sparse import linalg
 from tinyad.api.transforms import stop_gradient, vjp
 from tinyad.recorder import reach
 from tinyad.recorder.rules import closure_convert, constant, unfollowed
+from tinyad.rules._extra_calls import ExtraCalls
 
 
 def is_matrix(given: Any) -> bool:
@@ -32,7 +33,7 @@ def operator_of(given: Any) -> Any:
     if is_matrix(given):
         return given if sparse.issparse(given) else np.atleast_2d(np.asarray(given))
     bind, parameters = closure_convert(given)
-    return linalg.aslinearoperator(bind(parameters))
+    return _unseen(bind(parameters))
 
 
 def frozen(given: Any) -> Any:
@@ -40,7 +41,14 @@ def frozen(given: Any) -> Any:
     if is_matrix(given):
         return unfollowed(lambda: given.tocsr(copy=True) if sparse.issparse(given) else np.array(given, ndmin=2))
     bind, parameters = closure_convert(given)
-    return linalg.aslinearoperator(bind(stop_gradient(parameters)))
+    return _unseen(bind(stop_gradient(parameters)))
+
+
+def _unseen(copy: Any) -> Any:
+    operator, calls = linalg.aslinearoperator(copy), ExtraCalls(copy)
+    return linalg.LinearOperator(
+        operator.shape, calls.of(operator.matvec), calls.of(operator.rmatvec), dtype=operator.dtype
+    )
 
 
 def adjoint(operator: Any) -> Any:

@@ -12,7 +12,7 @@ from tinyad.api.transforms import jvp, stop_gradient
 from tinyad.ode.jumps import moving_jumps, nudged, probe_for
 from tinyad.recorder.rules import closure_convert, constant, follow_into, replaces, unfollowed, with_derivative_of
 from tinyad.rules._callbacks import Function, arguments, barred, only
-from tinyad.rules._draws import without_draws
+from tinyad.rules._extra_calls import ExtraCalls
 
 _NOT_CONVERGED = "It did not converge, or its derivative did not, so there is no integral to differentiate."
 _BOXES = 3  # of the last that were integrated, which is where the error was largest
@@ -35,7 +35,7 @@ def _tanhsinh(solver: Function, /, *args: Any, **kwargs: Any) -> Any:
     (bind, parameters), quiet, probed = closure_convert(given["f"]), given | {"callback": None}, result
     if not given["log"]:  # a logarithm is never at rest
         posed = {name: stop_gradient(given[name]) for name in ("a", "b", "args")} | {"rtol": 1e-9, "atol": 1e-300}
-        with without_draws(given):
+        with ExtraCalls(given).unseen():
             probed = unfollowed(solver, **quiet | posed | {"f": _along_probe(bind, stop_gradient(parameters))})
     if not np.all(result.success & (probed.success | (abs(probed.error) < 1e-14))):
         return barred(result, solver, given, _NOT_CONVERGED)
@@ -57,7 +57,7 @@ def _cubature(solver: Function, /, *args: Any, **kwargs: Any) -> Any:
         return np.stack([value, stop_gradient(value) + change / 10], -1)
 
     if result.status == "converged":
-        with without_draws(given):
+        with ExtraCalls(given).unseen():
             both = follow_into(solver, **given | {"f": with_probe, "args": (), "workers": 1})
     if both.status != "converged":
         estimate = barred(result.estimate, solver, given, _NOT_CONVERGED)

@@ -13,7 +13,7 @@ from tinyad.api.transforms import jvp
 from tinyad.ir.errors import UnsupportedError
 from tinyad.recorder.rules import constant, replaces, with_derivative_of
 from tinyad.rules._callbacks import Function, NoDerivative, arguments, as_tuple, barred, copies, only
-from tinyad.rules._draws import without_draws
+from tinyad.rules._extra_calls import ExtraCalls
 from tinyad.rules._implicit import NOT_CONVERGED, minimum_of, root_of, vertex_of
 from tinyad.rules._scipy_private import private
 
@@ -36,7 +36,7 @@ def _solves(*solvers: Function) -> Callable[[Rule], Rule]:
             if given.get("args") is not None and solver.__name__ not in _TAKE_ONE_ARGUMENT:
                 given["args"] = tuple(given["args"])
             try:
-                with without_draws(given):
+                with ExtraCalls(given).unseen():
                     return rule(solver, given, result)
             except UnsupportedError as error:
                 if isinstance(result, tuple) and isinstance(report := result[-1], optimize.RootResults):

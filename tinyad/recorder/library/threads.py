@@ -1,0 +1,79 @@
+"""Threads from before the call. The loop of one keeps its own bytecode, and so is not followed."""
+
+from __future__ import annotations
+
+import functools
+import queue
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+from tinyad.frontend.source import is_rewritten
+from tinyad.recorder import poison, reach, tape
+from tinyad.recorder.calls import handles
+from tinyad.recorder.causes import Cause
+from tinyad.recorder.watching.following import package_with
+
+_ADVICE = "It was started before the call, so it cannot be followed. Start it in the function, or use a thread pool."
+_ANSWER = "a thread's answer"
+
+_sent: list[Cause] = []
+_signalled: list[poison.Watch] = []
+
+
+def clear() -> None:
+    _sent.clear()
+    _signalled.clear()
+    _first_held.cache_clear()
+
+
+def held_by_other_threads() -> Iterator[Any]:
+    """By the frames that are not followed, in the threads that are not recording."""
+    recording = {stretch.thread for stretch in tape.open_stretches} | {threading.get_ident()}
+    for thread, innermost in sys._current_frames().items():
+        frame: FrameType | None = None if thread in recording else innermost
+        while frame is not None:
+            if not is_rewritten(frame.f_code) and reach.is_foreign(package_with(frame.f_globals)):
+                yield from (*frame.f_locals.values(), *map(frame.f_globals.get, frame.f_code.co_names))
+            frame = frame.f_back
+
+
+@functools.cache
+def _first_held() -> dict[int, Any]:
+    return {id(item): item for item in reach.walk(list(held_by_other_threads()))}
+
+
+@handles(queue.Queue.put, queue.Queue.put_nowait, queue.SimpleQueue.put, queue.SimpleQueue.put_nowait)
+def _put(method: Any, line: Any, item: Any, *args: Any, **kwargs: Any) -> Any:
+    if not _sent and id(line) in _first_held():
+        _sent.extend(filter(None, [poison.cause_for(_ANSWER, list(reach.walk([item])), _ADVICE)]))
+    return _signal(method, line, item, *args, **kwargs)
+
+
+@handles(queue.Queue.get, queue.Queue.get_nowait, queue.SimpleQueue.get, queue.SimpleQueue.get_nowait)
+def _get(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    item = _wait(method, *args, **kwargs)
+    return poison.spoiled(item, _sent[0]) if _sent else item
+
+
+@handles(threading.Event.set, threading.Condition.notify, threading.Condition.notify_all, threading.Semaphore.release)
+def _signal(method: Any, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """If such a thread may get an active value, all that it can reach is watched until the next wait has ended."""
+    if not _signalled and _first_held() and (method is time.sleep or _sent or id(receiver) in _first_held()):
+        found = list(reach.walk(list(held_by_other_threads())))
+        if cause := next(iter(_sent), None) or poison.cause_for(_ANSWER, found, _ADVICE):
+            _signalled.append(poison.Watch(found, cause))
+    return method(receiver, *args, **kwargs)
+
+
+@handles(threading.Event.wait, threading.Condition.wait, threading.Condition.wait_for, threading.Semaphore.acquire)
+@handles(threading.Barrier.wait, threading.Thread.join, queue.Queue.join, time.sleep)
+def _wait(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result = _signal(method, *args, **kwargs)
+    while _signalled:
+        _sent.append((watch := _signalled.pop()).cause)
+        watch.poison_changes()
+    return result

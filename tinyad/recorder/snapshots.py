@@ -1,0 +1,69 @@
+"""What some objects hold at one moment, so that a change can be noticed or taken back."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Iterable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from tinyad.recorder import memory, reach
+
+
+class Snapshot:
+    """`holders` come from a walk. A function stands for the globals that it names. Active arrays are left out."""
+
+    def __init__(self, holders: Iterable[Any]) -> None:
+        self._states = [(item, state) for item in holders if (state := state_of(item)) is not None]
+
+    def changed(self) -> list[Any]:
+        return [item for item, state in self._states if not _is_same(state_of(item), state)]
+
+    def substitute(self, function: Callable[[Any], Any]) -> None:
+        """Puts `function(value)` in the place of each value that they hold."""
+        for item, state in self._states:
+            if isinstance(state, dict) and not _is_same(new := {k: function(x) for k, x in state.items()}, state):
+                _reset(item, state, new)
+
+    def restore(self) -> None:
+        for item, state in self._states:
+            if not _is_same(now := state_of(item), state) and now is not None:
+                _reset(item, now, state)
+
+
+def state_of(item: Any) -> Any:
+    """By key, or for an array as bytes. None if it has none that can change."""
+    kind = type(item)
+    if issubclass(kind, np.ndarray):
+        is_constant = memory.is_writable(item) and not item.dtype.hasobject and not memory.is_active(item)
+        return memory.plain(item).tobytes() if is_constant else None
+    if issubclass(kind, type):
+        return dict(vars(item)) if reach.is_users(item) else None
+    if issubclass(kind, reach.CODE):
+        namespace = getattr(item, "__globals__", None) or reach.attributes_of(item)
+        is_foreign = reach.is_foreign(str(namespace.get("__name__")).partition(".")[0])
+        return (reach.contents(item) if callable(item) else dict(namespace)) if is_foreign else None
+    if kind is set:
+        return {id(member): member for member in item}
+    contents = {} if kind in reach.ATOMS else reach.contents(item)
+    return contents if contents or issubclass(kind, list | dict | collections.deque) else None
+
+
+def _is_same(now: Any, before: Any) -> bool:
+    if not isinstance(now, dict) or not isinstance(before, dict):
+        return bool(now == before)
+    return now.keys() == before.keys() and all(now[key] is value for key, value in before.items())
+
+
+def _reset(item: Any, now: Any, before: Any) -> None:
+    if isinstance(item, np.ndarray):
+        memory.plain(item)[...] = np.frombuffer(before, item.dtype).reshape(item.shape)
+    elif isinstance(item, list | collections.deque | set | dict):
+        item.clear()
+        refill = item.extend if isinstance(item, list | collections.deque) else item.update
+        refill(before if isinstance(item, dict) else before.values())
+    else:  # a name that is new stays, since it may be a module that has been imported
+        for key in [key for key, value in before.items() if now.get(key, before) is not value]:
+            (setattr if isinstance(item, type | ModuleType) else reach.put)(item, key, before[key])
