@@ -6,6 +6,7 @@ import pytest
 import tinyad
 from tests.ecosystem.simulators import Scaler, Tank, counted_square, diffuse, drain
 from tests.optional import import_or_skip
+from tinyad import options
 from tinyad.interop import to_jax
 
 jax = import_or_skip("jax")
@@ -43,8 +44,8 @@ def test_containers_keywords_and_results_that_are_not_floats():
     np.testing.assert_allclose([by_area, *by_levels], [-7.5, 0.625, 1.625])
 
 
-@pytest.mark.recorder_differs("it reads what there is when it runs")
-def test_what_it_captures_is_taken_while_tracing():
+@pytest.mark.parametrize("is_recorded", [False, True])
+def test_what_it_captures_is_taken_while_tracing(is_recorded):
     def total(x):
         scaler, found = Scaler(), 0
         for weight in (1.0, 10.0):
@@ -52,8 +53,29 @@ def test_what_it_captures_is_taken_while_tracing():
             found += to_jax(scaler)(x)
         return found
 
-    value, gradient = jax.value_and_grad(jax.jit(total))(jnp.ones(6))
-    np.testing.assert_array_equal([value, *gradient], [66] + [33] * 6)
+    with options.using(record=is_recorded):
+        value, gradient = jax.value_and_grad(jax.jit(total))(jnp.ones(6))
+        np.testing.assert_array_equal([value, *gradient], [66] + [33] * 6)
+
+
+def test_a_recorded_function_keeps_its_effects_unless_tracing_changes_a_class_that_it_reads():
+    class Settings:
+        scale = 2.0
+
+    def scaled(x):
+        calls.append(None)
+        return Settings.scale * x
+
+    def changing(x):
+        first, Settings.scale = to_jax(scaled)(x), 3.0
+        return first + to_jax(scaled)(x)
+
+    calls = []
+    with options.using(record=True):
+        assert jax.jit(lambda x: to_jax(scaled)(to_jax(scaled)(x)))(1.0) == 4
+        assert len(calls) == 4  # two of them for the shapes
+        with pytest.raises(Exception, match="changed while JAX was tracing"):
+            jax.jit(changing)(1.0).block_until_ready()
 
 
 def test_shapes_are_found_without_running_the_function():

@@ -14,6 +14,7 @@ from tinyad.driver.dispatch import Compiled
 from tinyad.interop.flat import Frozen, Positions, flat_function, in_split_mode, is_recorded
 from tinyad.interop.layout import Layout, flatten
 from tinyad.interop.shapes import Described, describe_results
+from tinyad.interop.traced import Traced, trial_run
 from tinyad.ir.errors import UnsupportedError
 
 _MOST_WAITING = 16  # tapes of one traced call; JAX does not say when a backward pass will never come
@@ -36,12 +37,21 @@ def wrap(fn: Callable[..., Any], result_shape: Any) -> Callable[..., Any]:
         foreign = tuple(k for k, leaf in enumerate(leaves) if _is_jax_array(leaf))
         flat = flat_function(fn, layout, foreign)
         examples = [_example(leaf) if k in foreign else leaf for k, leaf in enumerate(leaves)]
+
+        def freeze(fn: Callable[..., Any], leaves: list[Any]) -> tuple[Frozen, Frozen]:
+            flat, varying = flat_function(fn, layout, foreign), _varying(leaves, foreign)
+            return Frozen(flat, leaves, foreign), Frozen(in_split_mode(flat, varying), leaves, foreign)
+
         if is_recorded(flat, examples):
-            result_layout, results = _tried(flat, examples, result_shape)
+            with trial_run():
+                result_layout, results = _tried(flat, examples, result_shape)
+            traced = Traced((fn, examples))
+            frozen = functools.cache(lambda: freeze(*traced.take()))
         else:
             result_layout, results = describe_results(flat, leaves, foreign)
+            (frozen := functools.cache(lambda: freeze(fn, leaves)))()
         shapes = _with_given_shapes(result_layout, results, result_shape)
-        arrays = iter(_differentiable(flat, leaves, foreign, shapes)(*(leaves[k] for k in foreign)))
+        arrays = iter(_differentiable(frozen, leaves, foreign, shapes)(*(leaves[k] for k in foreign)))
         return result_layout.build(next(arrays) if isinstance(leaf, Described) else leaf for leaf in results)
 
     return jax_function
@@ -100,18 +110,23 @@ def _narrowed(array: Any, dtype: Any) -> Any:
     return narrow
 
 
-def _differentiable(flat: Compiled, leaves: list[Any], foreign: Positions, results: list[Described]) -> Any:
-    """Both rules are frozen now, since JAX too takes what a function captures as it is while tracing."""
-    varying = tuple(k for k in foreign if _is_float(leaves[k]))
+def _varying(leaves: list[Any], foreign: Positions) -> Positions:
+    return tuple(k for k in foreign if _is_float(leaves[k]))
+
+
+def _differentiable(
+    frozen: Callable[[], tuple[Frozen, Frozen]], leaves: list[Any], foreign: Positions, results: list[Described]
+) -> Any:
+    """`frozen()` gives the plain call and the split one, with what they capture as it was while JAX was tracing."""
+    varying = _varying(leaves, foreign)
     cotangents = [leaf for leaf in results if _is_float(leaf)]
     dtypes = [leaves[k].dtype for k in foreign]
     gradient_shapes = [Described(leaves[k].shape, leaves[k].dtype) for k in varying]
-    plain, split = Frozen(flat, leaves, foreign), Frozen(in_split_mode(flat, varying), leaves, foreign)
     # JAX can keep only arrays for a backward pass, so it keeps a tape's number. One that is lost is made again.
     waiting: dict[int, Any] = {}
 
     def forward_sweep(arrays: list[Any]) -> list[Any]:
-        call, number = split.split_call(arrays), next(_tape_numbers) % 2**31
+        call, number = frozen()[1].split_call(arrays), next(_tape_numbers) % 2**31
         found = call.forward()[1]
         waiting[number] = call
         for stale in list(waiting)[:-_MOST_WAITING]:
@@ -120,7 +135,7 @@ def _differentiable(flat: Compiled, leaves: list[Any], foreign: Positions, resul
 
     def reverse_sweep(given: list[Any]) -> Any:
         number, *arrays = given[: 1 + len(foreign)]
-        call = waiting.pop(int(number), None) or split.split_call(arrays)
+        call = waiting.pop(int(number), None) or frozen()[1].split_call(arrays)
         return call.reverse(given[1 + len(foreign) :])[1]
 
     def forward(*arrays: Any) -> tuple[Any, Any]:
@@ -133,6 +148,6 @@ def _differentiable(flat: Compiled, leaves: list[Any], foreign: Positions, resul
         found = _callback(reverse_sweep, gradient_shapes, given_dtypes, [*kept, *seeds])
         return tuple(map(dict(zip(varying, found, strict=True)).get, foreign))
 
-    function = jax.custom_vjp(lambda *arrays: _callback(lambda given: plain(given)[1], results, dtypes, arrays))
+    function = jax.custom_vjp(lambda *arrays: _callback(lambda given: frozen()[0](given)[1], results, dtypes, arrays))
     function.defvjp(forward, backward)
     return function
