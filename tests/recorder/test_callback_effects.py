@@ -5,7 +5,9 @@ import io
 import itertools
 import logging
 import random
+import time
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -114,13 +116,8 @@ def by_operator(a, noise):
 def test_a_callback_counts_in_classes_modules_and_iterators_as_in_a_plain_call(solve):
     def solution_and_counts(a):
         global TOTAL
-        TOTAL, Counted.calls, Counted.log, Counted.tickets, Counted.tally = (
-            0,
-            0,
-            [],
-            itertools.count(),
-            np.zeros(1, int),
-        )
+        TOTAL, Counted.calls, Counted.log = 0, 0, []
+        Counted.tickets, Counted.tally = itertools.count(), np.zeros(1, int)
         steps = itertools.count(5, 2)
         step = steps.__next__
         solution = solve(a, lambda: Counted().note() + 0 * step())
@@ -129,6 +126,27 @@ def test_a_callback_counts_in_classes_modules_and_iterators_as_in_a_plain_call(s
     slope, counts = tinyad.grad(solution_and_counts, has_aux=True)(0.3)
     assert slope == pytest.approx(1)
     assert counts == solution_and_counts(0.3)[1]
+
+
+def test_what_other_threads_add_during_the_extra_calls_stays():
+    class Results:
+        done = []  # noqa: RUF012
+
+    def total(a, note):
+        def solve(_):
+            root = optimize.brentq(lambda x: x - a + (time.sleep(1e-4) or 0 * len(Results.done)), 0, 1)
+            Results.done.append(note(root))
+            return root
+
+        Results.done = []
+        with ThreadPoolExecutor(3) as pool:
+            return sum(pool.map(solve, range(6)))
+
+    assert tinyad.grad(total)(0.3, bool) == pytest.approx(6)
+    assert len(Results.done) == 6
+    with pytest.raises(tinyad.UnsupportedError, match="other threads are using"):
+        tinyad.grad(total)(0.3, float)
+    assert len(Results.done) == 6
 
 
 def test_a_callback_that_takes_items_from_a_generator_leaves_the_rest():

@@ -22,6 +22,7 @@ from tinyad.frontend.values.functions import Transformed
 from tinyad.frontend.values.kinds import Refused
 from tinyad.ir.errors import UnsupportedError
 from tinyad.recorder import memory, moves, reach, tape, trees
+from tinyad.recorder.other_threads import Rivals
 from tinyad.recorder.shared_variables import SharedVariables
 from tinyad.recorder.watching.calling import call
 from tinyad.recorder.watching.following import package_of
@@ -48,6 +49,11 @@ def closure_convert(holder: Any) -> tuple[Bind, Any]:
         template = copier.copy(holder)
         if reach.holds_active(template):
             shared = SharedVariables(found)
+            if Rivals(found).may_use(shared.values()):
+                raise UnsupportedError(
+                    "a callback reaches active values through a class or a module that other threads are using",
+                    "Keep them in its closure, its arguments, or plain objects.",
+                )
             before = shared.exchange(copier.copy(shared.values()))
             is_complete, values = not reach.holds_active(template), shared.exchange(before)
             if not is_complete or (template := shared.around(template, values)) is None:

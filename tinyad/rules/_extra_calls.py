@@ -16,7 +16,7 @@ import numpy as np
 
 from tinyad.recorder import reach, tape
 from tinyad.recorder.closures import is_native_iterator, private_iterator
-from tinyad.recorder.library.threads import held_by_other_threads
+from tinyad.recorder.other_threads import Rivals
 from tinyad.recorder.rules import unfollowed
 from tinyad.recorder.snapshots import Snapshot, state_of
 from tinyad.rules._callbacks import NoDerivative
@@ -31,15 +31,16 @@ class ExtraCalls:
 
     def __init__(self, callbacks: Any) -> None:
         self._generators, self._shared = unfollowed(_shared_by, callbacks)
+        self._rivals = unfollowed(Rivals, self._shared)
         self._has_iterators = unfollowed(any, map(is_native_iterator, self._shared))
 
     @contextlib.contextmanager
     def unseen(self) -> Iterator[None]:
-        draws, snapshot = unfollowed(self._begin)
+        draws, snapshot, elsewhere = unfollowed(self._begin)
         try:
             yield
         finally:
-            unfollowed(_take_back, snapshot)
+            unfollowed(self._take_back, snapshot, elsewhere)
             if unfollowed(_rewind, draws):
                 raise NoDerivative(_DRAWS)
 
@@ -50,15 +51,20 @@ class ExtraCalls:
 
         return call_unseen
 
-    def _begin(self) -> tuple[dict[Any, bytes], Snapshot]:
+    def _begin(self) -> tuple[dict[Any, bytes], Snapshot, list[Any]]:
         found = list(self._generators)
         if all(stretch.thread == threading.get_ident() for stretch in tape.open_stretches):  # or others may be drawing
             found += [np.random.mtrand._rand, vars(random)["_inst"]]
         sources = [getattr(item, "bit_generator", item) for item in found if not isinstance(item, random.SystemRandom)]
-        snapshot = Snapshot(self._shared)
-        if self._has_iterators and _are_ours(self._shared):
+        snapshot, elsewhere = Snapshot(self._shared), self._rivals.variables()
+        if self._has_iterators and not self._rivals.may_use(self._shared):
             snapshot.substitute(private_iterator)
-        return {source: _state(source) for source in sources}, snapshot
+        return {source: _state(source) for source in sources}, snapshot, elsewhere
+
+    def _take_back(self, snapshot: Snapshot, elsewhere: list[Any]) -> None:
+        """A change that may be another thread's must stay."""
+        if (changed := snapshot.changed()) and not self._rivals.may_use(changed, elsewhere):
+            snapshot.restore()
 
 
 def _shared_by(callbacks: Any) -> tuple[list[Any], list[Any]]:
@@ -73,18 +79,6 @@ def _shared_by(callbacks: Any) -> tuple[list[Any], list[Any]]:
     small = [item for item in found if type(item) is np.ndarray and item.size <= _WORKSPACE]
     shared = {id(item): item for item in (*code, *inner, *small) if id(item) not in theirs}
     return [item for item in found if issubclass(type(item), _GENERATORS)], list(shared.values())
-
-
-def _are_ours(holders: list[Any]) -> bool:
-    """Otherwise a change may be another thread's, and must stay."""
-    if not all(thread.daemon or thread is threading.current_thread() for thread in threading.enumerate()):
-        return False
-    return set(map(id, holders)).isdisjoint(map(id, reach.walk(list(held_by_other_threads()))))
-
-
-def _take_back(snapshot: Snapshot) -> None:
-    if (changed := snapshot.changed()) and _are_ours(changed):
-        snapshot.restore()
 
 
 def _state(source: Any) -> bytes:

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import functools
 import queue
-import sys
 import threading
 import time
-from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
 from tinyad.frontend.source import is_rewritten
-from tinyad.recorder import poison, reach, tape
+from tinyad.recorder import other_threads, poison, reach, tape
 from tinyad.recorder.calls import handles
 from tinyad.recorder.causes import Cause
 from tinyad.recorder.watching.following import package_with
@@ -30,20 +28,18 @@ def clear() -> None:
     _first_held.cache_clear()
 
 
-def held_by_other_threads() -> Iterator[Any]:
-    """By the frames that are not followed, in the threads that are not recording."""
-    recording = {stretch.thread for stretch in tape.open_stretches} | {threading.get_ident()}
-    for thread, innermost in sys._current_frames().items():
-        frame: FrameType | None = None if thread in recording else innermost
-        while frame is not None:
-            if not is_rewritten(frame.f_code) and reach.is_foreign(package_with(frame.f_globals)):
-                yield from (*frame.f_locals.values(), *map(frame.f_globals.get, frame.f_code.co_names))
-            frame = frame.f_back
+def _is_earlier(thread: int, frame: FrameType) -> bool:
+    is_recording = any(stretch.thread == thread for stretch in tape.open_stretches)
+    return not is_recording and not is_rewritten(frame.f_code) and reach.is_foreign(package_with(frame.f_globals))
+
+
+def _held_by_earlier_threads() -> list[Any]:
+    return list(reach.walk(other_threads.variables(_is_earlier)))
 
 
 @functools.cache
 def _first_held() -> dict[int, Any]:
-    return {id(item): item for item in reach.walk(list(held_by_other_threads()))}
+    return {id(item): item for item in _held_by_earlier_threads()}
 
 
 @handles(queue.Queue.put, queue.Queue.put_nowait, queue.SimpleQueue.put, queue.SimpleQueue.put_nowait)
@@ -63,7 +59,7 @@ def _get(method: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _signal(method: Any, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
     """If such a thread may get an active value, all that it can reach is watched until the next wait has ended."""
     if not _signalled and _first_held() and (method is time.sleep or _sent or id(receiver) in _first_held()):
-        found = list(reach.walk(list(held_by_other_threads())))
+        found = _held_by_earlier_threads()
         if cause := next(iter(_sent), None) or poison.cause_for(_ANSWER, found, _ADVICE):
             _signalled.append(poison.Watch(found, cause))
     return method(receiver, *args, **kwargs)
