@@ -95,6 +95,12 @@ def _timed_cells() -> Iterator[str]:
                     yield shell.transform_cell(code)
 
 
+def has_been_read(function: FunctionType) -> bool:
+    """False if it has certainly not been compiled."""
+    code = original_code(function)
+    return (code, code.co_filename) in _found
+
+
 def find_source(function: FunctionType) -> Source | None:
     """None if there is no source, or if the file has been edited since the function was defined."""
     code = original_code(function)

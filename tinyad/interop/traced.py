@@ -26,14 +26,14 @@ class Traced:
     """Until the first call it watches `held`. If that changes, the calls go to a private copy."""
 
     def __init__(self, held: Any) -> None:
-        found = list(reach.walk([held]))
+        found = list(reach.walk([held], reach.is_foreign))
         arrays = {id(item): item.copy() for item in found if type(item) is np.ndarray}
         self._held, self._copy, self._is_lost = held, Copier(arrays).copy(held), False
         self._watch()
         _waiting.add(self)
 
     def _watch(self) -> None:
-        self._snapshots = [Snapshot(reach.walk([root])) for root in (self._held, self._copy)]
+        self._snapshots = [Snapshot(reach.walk([root], reach.is_foreign)) for root in (self._held, self._copy)]
 
     def _look(self) -> None:
         original, copy = self._snapshots

@@ -148,7 +148,7 @@ def converted(function: Callable[..., Any], value: Any, /, *args: Any, **kwargs:
     given = concrete(value)
     is_as_it_is = type(value) is np.flatiter or (wants_objects and not hasattr(value, "__array__"))
     result = function(value if is_as_it_is else given, *args, **kwargs)
-    if result is given or not is_active(given):
+    if result is given or not (_holds_numbers(given) if _is_of_objects(result) else is_active(given)):
         return result
     if isinstance(result, ndarray) and result.base is not None and memory.shadow_of(result) is not None:
         return result  # a view
@@ -160,6 +160,15 @@ def converted(function: Callable[..., Any], value: Any, /, *args: Any, **kwargs:
     if not layouts.holds_floats(result.dtype):
         return result
     return with_positions(result, mirror(given)) if result.dtype.names else like(result, given)
+
+
+def _is_of_objects(value: Any) -> bool:
+    return isinstance(value, ndarray) and value.dtype == object
+
+
+def _holds_numbers(value: Any) -> bool:
+    """Active ones, as data. What its objects' methods could compute does not matter while they are only moved."""
+    return reach.holds_active(value, enters=reach.nowhere)
 
 
 def _with_objects(result: Any, given: Any) -> Any:
@@ -189,6 +198,8 @@ def as_operand(value: Any) -> Any:
 def moved(function: Callable[..., Any], data: Callable[[list[Any]], Any], *operands: Any) -> Any:
     """`function(*operands)`, which is a new array or a view. `data` gives the same of their positions."""
     result = function(*operands)
+    if _is_of_objects(result) and all(_is_of_objects(x) and id(x) not in taints for x in operands):
+        return result
     if not any(map(is_active, operands)) or (isinstance(result, _ARRAYS) and _is_view(result, operands[0])):
         return result
     if type(result) is ndarray and result.dtype.kind == "f" and not taints:
@@ -198,8 +209,6 @@ def moved(function: Callable[..., Any], data: Callable[[list[Any]], Any], *opera
     if any(id(x) in taints for x in operands) and not isinstance(result, INEXACT):
         return poison.spoiled(result, next(taints[id(x)] for x in operands if id(x) in taints))
     holds_objects = getattr(result, "dtype", None) == np.dtype(object)
-    if holds_objects and all(getattr(x, "dtype", None) == np.dtype(object) for x in operands):
-        return result
     return with_positions(result, data([np.asarray(mirror(x, holds_objects)) for x in operands]))
 
 

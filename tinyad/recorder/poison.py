@@ -182,7 +182,7 @@ def run_unseen(
     unpassed = [array for array in list(addressed.values()) if memory.is_active(array)] if may_use_addresses else []
     if not taints and not unpassed and all(map(reach.is_sealed_constant, given)):
         return function(*args, **kwargs), None
-    found = list(reach.walk([*given, library_of(function) if taints else None]))
+    found = reach.changeable([*given, library_of(function) if taints else None])
     for earlier in [taints[id(item)] for item in found if id(item) in taints]:
         found += [item for item in earlier.given.values() if type(item) is np.ndarray]  # it may have kept a pointer
     is_given_active = any(map(reach.is_active, found))

@@ -1,4 +1,9 @@
-"""Walks the objects that a call can get at, and reads and writes the places where they hold one another."""
+"""Walks the objects that a call can get at, and reads and writes the places where they hold one another.
+
+A function reaches the globals that it names, and through one class of SymPy or Astropy those are 100,000 objects. But
+only code that has run can have put an active value there. So a walk goes just one step into a large installed package,
+and goes on only if a variable of the code that has run holds something active.
+"""
 
 from __future__ import annotations
 
@@ -19,16 +24,20 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.frontend.source import original_code
+from tinyad.frontend.source import has_been_read, original_code
 from tinyad.frontend.values.functions import Transformed
 from tinyad.recorder import memory
+from tinyad.recorder.installed import is_large
 from tinyad.recorder.tape import positions, taints
+from tinyad.recorder.watching import following
 from tinyad.recorder.watching.following import LIBRARIES, package_named, package_of, package_with
 
 SCALARS = frozenset({float, int, bool, complex, *np.sctypeDict.values()}) - {np.void, np.object_, np.str_, np.bytes_}
 ATOMS = SCALARS | {str, bytes, type(None), type(...), range, np.str_, np.bytes_}
 _DATA = SCALARS | {np.ndarray, list, tuple, dict}
 CODE = (FunctionType, ModuleType)
+_CODES = 1 << 16  # more than a walk through large packages meets
+_OWNERS = (type, *CODE)
 WEAK: tuple[type, ...] = (weakref.ref, *weakref.ProxyTypes)
 _FIND_MODULES = frozenset({"modules", "import_module", "__import__"})
 _FIND_GLOBALS = frozenset({"globals", "eval", "exec"})
@@ -37,6 +46,10 @@ _CLOSED: tuple[type, ...] = (ModuleType, CodeType, types.FrameType, types.Traceb
 _CLOSED += (np.random.Generator, np.random.RandomState)
 _SEALED = {*_CLOSED, types.MethodDescriptorType, io.TextIOWrapper, io.BufferedReader} - {ModuleType}
 
+held: list[Any] = []
+"""The differentiated functions and their other arguments, through which they may change a package's variables."""
+clear = held.clear
+
 
 class Private:
     """Holds constant copies that are the recorder's own. A walk sees only the `arrays` that they share with others."""
@@ -44,13 +57,13 @@ class Private:
     arrays: list[Any]
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=_CODES)
 def _names(code: CodeType) -> tuple[str, ...]:
     nested = (name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant))
     return tuple(dict.fromkeys((*code.co_names, *nested)))
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=_CODES)
 def _imports(code: CodeType) -> tuple[str, ...]:
     """The names in its `import` statements, or all its strings if it looks modules up."""
     nested = [name for constant in code.co_consts if isinstance(constant, CodeType) for name in _imports(constant)]
@@ -75,10 +88,56 @@ def nowhere(package: str) -> bool:
     return False
 
 
-def walk(roots: Iterable[Any], enters: Callable[[str], bool] = is_foreign) -> Iterator[Any]:
+def walk(roots: Iterable[Any], enters: Callable[[str], bool] | None = None) -> Iterator[Any]:
     """Each object once, but of numbers and strings only the active ones. `enters` says whose globals to look at."""
+    return _walk(roots, enters, {}) if enters else _walk_as_needed(list(roots), with_shared=False)
+
+
+def changeable(roots: Iterable[Any]) -> list[Any]:
+    """What a call of them may change. For a large package, that takes in the variables of all code that has run."""
+    return list(_walk_as_needed(list(roots), with_shared=True))
+
+
+def _is_small(package: str) -> bool:
+    return is_foreign(package) and not is_large(package)
+
+
+def _walk_as_needed(roots: list[Any], with_shared: bool) -> Iterator[Any]:
     seen: dict[int, Any] = {}
-    pending, variables = collections.deque([roots]), None
+    yield from _walk(roots, _is_small, seen)
+    if not (edge := [item for item in seen.values() if issubclass(type(item), _OWNERS) and _is_from_large(item)]):
+        return
+    shared = _variables_in_use(edge)
+    further = _walk(roots, is_foreign, {}) if any(map(is_active, shared)) else shared if with_shared else ()
+    yield from (item for item in further if id(item) not in seen)
+
+
+def _is_from_large(owner: Any) -> bool:
+    if issubclass(type(owner), type):
+        return any(is_large(package_named(str(base.__module__))) for base in owner.__mro__)
+    return is_large(package_with(owner.__globals__ if type(owner) is FunctionType else attributes_of(owner)))
+
+
+def _variables_in_use(edge: list[Any]) -> list[Any]:
+    """What the code at the edge of a walk, and all code that has run, can get at without a call."""
+    functions = {item: None for item in (*edge, *following.functions()) if type(item) is FunctionType}
+    functions = {function: None for function in functions if is_foreign(package_of(function))}
+    variables = ModuleVariables(is_foreign, searches=_is_small)
+    roots = [*(item for item in edge if type(item) is not FunctionType), *following.met, *held]
+    for function in functions:  # what its closure holds is shared only if a variable holds the function
+        variables.show(function)
+        roots += [*contents(function).values(), *_imported(function)]
+    return [*functions, *_walk(roots, is_foreign, {}, variables, lambda item: item in functions or has_been_read(item))]
+
+
+def _walk(
+    roots: Iterable[Any],
+    enters: Callable[[str], bool],
+    seen: dict[int, Any],
+    variables: ModuleVariables | None = None,
+    has_run: Callable[[FunctionType], bool] | None = None,
+) -> Iterator[Any]:
+    pending = collections.deque([roots])
     while pending:
         items = pending.popleft()
         if (type(items) is list or type(items) is tuple) and len(items) > 8 and ATOMS.issuperset(map(type, items)):
@@ -89,7 +148,9 @@ def walk(roots: Iterable[Any], enters: Callable[[str], bool] = is_foreign) -> It
             if key in seen or (kind in ATOMS and key not in positions and key not in taints):
                 continue
             seen[key] = item
-            if kind is not dict or "__builtins__" not in item:
+            if has_run and kind is FunctionType and not has_run(item):
+                pending.append([item.__closure__, item.__dict__ or None])
+            elif kind is not dict or "__builtins__" not in item:
                 yield item
                 if kind not in ATOMS and (kind is not np.ndarray or item.dtype.hasobject):
                     pending.append(_parts(item, enters))
@@ -160,11 +221,12 @@ def _imported(function: FunctionType) -> list[Any]:
 class ModuleVariables:
     """Those that the functions which it is shown may read, in the modules which it is shown.
 
-    Any of the functions may get hold of any of the modules. If one can compute a name, all data there count as read.
+    Any of the functions may get hold of any of the modules. If one can compute a name, all data count as read
+    in the packages that it `searches`.
     """
 
-    def __init__(self, enters: Callable[[str], bool]) -> None:
-        self._enters = enters
+    def __init__(self, enters: Callable[[str], bool], searches: Callable[[str], bool] = is_foreign) -> None:
+        self._enters, self._searches = enters, searches
         self._names: set[str] = set()
         self._namespaces: list[dict[str, Any]] = []
 
@@ -178,7 +240,8 @@ class ModuleVariables:
 
     def places(self) -> list[tuple[dict[str, Any], str]]:
         if not _FIND_ATTRIBUTES.isdisjoint(self._names):
-            pairs = (pair for space in self._namespaces for pair in list(space.items()))
+            spaces = (space for space in self._namespaces if self._searches(package_with(space)))
+            pairs = (pair for space in spaces for pair in list(space.items()))
             self._names.update(name for name, value in pairs if _is_data(value) and not name.startswith("__"))
         return [(space, name) for space in self._namespaces for name in sorted(self._names.intersection(space))]
 
@@ -239,7 +302,7 @@ def is_active(item: Any) -> bool:
     return issubclass(type(item), np.ndarray) and memory.is_active(item)
 
 
-def holds_active(*roots: Any, enters: Callable[[str], bool] = is_foreign) -> bool:
+def holds_active(*roots: Any, enters: Callable[[str], bool] | None = None) -> bool:
     return any(map(is_active, walk(roots, enters)))
 
 

@@ -58,6 +58,7 @@ class Recording:
         stretch, self.point = _open(), point
         try:
             _prepare_for(undo.reached, is_outermost=not may_nest)
+            reach.held.extend(() if may_nest else held)
             with tape.Pause(False):
                 try:
                     self.inputs: list[Place] = []
@@ -158,6 +159,7 @@ def _close(stretch: tape.Stretch) -> None:
                 memory,
                 memos,
                 poison,
+                reach,
                 saving,
                 tape,
                 threads,

@@ -69,7 +69,7 @@ class ExtraCalls:
 
 def _shared_by(callbacks: Any) -> tuple[list[Any], list[Any]]:
     """The generators, and the rest. The objects of NumPy, SciPy and pandas look after their own parts."""
-    found = list(reach.walk([callbacks]))
+    found = reach.changeable([callbacks])
     code = [item for item in found if issubclass(type(item), (type, *reach.CODE))]
     reached = set(map(id, found))
     named = [value for item in code for value in (state_of(item) or {}).values() if id(value) in reached]

@@ -18,6 +18,7 @@ from tinyad.rules._scipy_private import set_state, tolerances
 
 _FAILED = "It did not reach the end of its interval, so there is no solution to differentiate."
 _ODEINT_TOLERANCE = 1.49012e-8
+_TIGHT = 1e-7  # below this relative tolerance, a method of high order makes fewer calls
 _CALLS_PER_STEP = {"RK45": 5, "DOP853": 12}  # at distinct times. Other methods make at most 3
 
 
@@ -174,7 +175,9 @@ def _integrate(original: Function, solver: Any, t: Any, step: bool = False, rela
         if not solver.successful():
             raise NoDerivative(_FAILED)
         solver.t, steps = with_derivative_of(solver.t, t if solver.t == t else 0.0), _steps(calls, "RK45")
-        flow = Flow(_of_one_state(fun, args, False), start, y0, "RK45", *tolerances(solver), np.inf, steps)
+        rtol, atol = tolerances(solver)
+        method = "DOP853" if np.max(rtol) < _TIGHT else "RK45"
+        flow = Flow(_of_one_state(fun, args, False), start, y0, method, rtol, atol, np.inf, steps)
         with ExtraCalls([fun, args]).unseen():
             y = with_derivative_of(y, flow(np.array([solver.t], float))[:, 0])
     except UnsupportedError as error:

@@ -34,7 +34,7 @@ def _is_earlier(thread: int, frame: FrameType) -> bool:
 
 
 def _held_by_earlier_threads() -> list[Any]:
-    return list(reach.walk(other_threads.variables(_is_earlier)))
+    return list(reach.walk(other_threads.variables(_is_earlier), reach.is_foreign))
 
 
 @functools.cache

@@ -106,6 +106,11 @@ def follow(function: FunctionType) -> None:
         function.__code__ = _choose_code(function)
 
 
+def functions() -> list[FunctionType]:
+    """All that are followed."""
+    return list(_replaced)
+
+
 def running(code: CodeType) -> list[FunctionType]:
     return [function for function in list(_replaced) if function.__code__ is code]
 
