@@ -159,12 +159,15 @@ def test_a_callback_that_takes_items_from_a_generator_leaves_the_rest():
         tinyad.grad(lambda a: root_and_next_item(a)[0])(0.3)
 
 
+settings = types.ModuleType("settings")
+
+
 def test_a_callback_that_computes_the_name_of_a_modules_variable():
-    settings = types.ModuleType("settings")
-    settings.rates = {"decay": 0.0}
+    def look_up(module, name):
+        return getattr(module, f"{name}s")["decay"]
 
     def integral(a):
-        settings.rates["decay"] = a
-        return integrate.quad(lambda t: t * getattr(settings, "rate" + "s")["decay"] ** 2, 0, 2)[0]
+        settings.rates = {"decay": a}
+        return integrate.quad(lambda t: t * look_up(settings, "rate") ** 2, 0, 2)[0]
 
     assert tinyad.grad(integral)(0.3) == pytest.approx(1.2)

@@ -122,7 +122,7 @@ def _variables_in_use(edge: list[Any]) -> list[Any]:
     """What the code at the edge of a walk, and all code that has run, can get at without a call."""
     functions = {item: None for item in (*edge, *following.functions()) if type(item) is FunctionType}
     functions = {function: None for function in functions if is_foreign(package_of(function))}
-    variables = ModuleVariables(is_foreign, searches=_is_small)
+    variables = ModuleVariables(is_foreign)
     roots = [*(item for item in edge if type(item) is not FunctionType), *following.met, *held]
     for function in functions:  # what its closure holds is shared only if a variable holds the function
         variables.show(function)
@@ -221,29 +221,52 @@ def _imported(function: FunctionType) -> list[Any]:
 class ModuleVariables:
     """Those that the functions which it is shown may read, in the modules which it is shown.
 
-    Any of the functions may get hold of any of the modules. If one can compute a name, all data count as read
-    in the packages that it `searches`.
+    Any of the functions may get hold of any of the modules. If one can compute a name, all data count as read in a
+    module that is passed around, as opposed to only being named before a dot.
     """
 
-    def __init__(self, enters: Callable[[str], bool], searches: Callable[[str], bool] = is_foreign) -> None:
-        self._enters, self._searches = enters, searches
+    def __init__(self, enters: Callable[[str], bool]) -> None:
+        self._enters = enters
         self._names: set[str] = set()
-        self._namespaces: list[dict[str, Any]] = []
+        self._functions: list[FunctionType] = []
+        self._modules: dict[int, dict[str, Any]] = {}
 
     def show(self, item: Any) -> None:
         if type(item) is FunctionType:
             if self._enters(package_of(item)):
+                self._functions.append(item)
                 self._names.update(_names(original_code(item)))
         elif (namespace := attributes_of(item)) and self._enters(package_with(namespace)):
-            self._namespaces.append(namespace)
+            self._modules[id(item)] = namespace
             self._names.update(name for name, value in list(namespace.items()) if is_active(value))
 
     def places(self) -> list[tuple[dict[str, Any], str]]:
-        if not _FIND_ATTRIBUTES.isdisjoint(self._names):
-            spaces = (space for space in self._namespaces if self._searches(package_with(space)))
-            pairs = (pair for space in spaces for pair in list(space.items()))
+        if self._modules and not _FIND_ATTRIBUTES.isdisjoint(self._names):
+            pairs = (pair for key in self._passed_around() for pair in list(self._modules[key].items()))
             self._names.update(name for name, value in pairs if _is_data(value) and not name.startswith("__"))
-        return [(space, name) for space in self._namespaces for name in sorted(self._names.intersection(space))]
+        return [(space, name) for space in self._modules.values() for name in sorted(self._names.intersection(space))]
+
+    def _passed_around(self) -> set[int]:
+        pairs = (pair for space in self._modules.values() for pair in list(space.items()))
+        submodules = {name: value for name, value in pairs if id(value) in self._modules}
+        named, passed = set[int](), set[int]()
+        for function in self._functions:
+            for name in _names(code := original_code(function)):
+                if (key := id(function.__globals__.get(name, submodules.get(name)))) in self._modules:
+                    (passed if name in _bare_names(code) else named).add(key)
+        return self._modules.keys() - (named - passed)
+
+
+@functools.lru_cache(maxsize=_CODES)
+def _bare_names(code: CodeType) -> frozenset[str]:
+    """Those that it uses for more than to get or set a named attribute."""
+    steps = itertools.pairwise(each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG")
+    own = (this.argval for this, then in steps if this.opcode in dis.hasname and not _is_after_dot(then))
+    return frozenset(own).union(*(_bare_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+
+
+def _is_after_dot(instruction: dis.Instruction) -> bool:
+    return instruction.opname in ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR") and instruction.argval != "__dict__"
 
 
 def _is_data(value: Any) -> bool:

@@ -36,7 +36,7 @@ class ExtraCalls:
 
     @contextlib.contextmanager
     def unseen(self) -> Iterator[None]:
-        draws, snapshot, elsewhere = unfollowed(self._begin)
+        draws, (snapshot, elsewhere) = unfollowed(self._draws), unfollowed(self._snapshot)
         try:
             yield
         finally:
@@ -45,21 +45,35 @@ class ExtraCalls:
                 raise NoDerivative(_DRAWS)
 
     def of(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """For one that is called very often. A first call tells whether it draws, which is slow to check."""
+        is_first = True
+
         def call_unseen(*args: Any) -> Any:
-            with self.unseen():
+            nonlocal is_first
+            if is_first or self._has_iterators:
+                is_first = False
+                with self.unseen():
+                    return function(*args)
+            snapshot, elsewhere = unfollowed(self._snapshot)
+            try:
                 return function(*args)
+            finally:
+                unfollowed(self._take_back, snapshot, elsewhere)
 
         return call_unseen
 
-    def _begin(self) -> tuple[dict[Any, bytes], Snapshot, list[Any]]:
+    def _draws(self) -> dict[Any, bytes]:
         found = list(self._generators)
         if all(stretch.thread == threading.get_ident() for stretch in tape.open_stretches):  # or others may be drawing
             found += [np.random.mtrand._rand, vars(random)["_inst"]]
         sources = [getattr(item, "bit_generator", item) for item in found if not isinstance(item, random.SystemRandom)]
+        return {source: _state(source) for source in sources}
+
+    def _snapshot(self) -> tuple[Snapshot, list[Any]]:
         snapshot, elsewhere = Snapshot(self._shared), self._rivals.variables()
         if self._has_iterators and not self._rivals.may_use(self._shared):
             snapshot.substitute(private_iterator)
-        return {source: _state(source) for source in sources}, snapshot, elsewhere
+        return snapshot, elsewhere
 
     def _take_back(self, snapshot: Snapshot, elsewhere: list[Any]) -> None:
         """A change that may be another thread's must stay."""
