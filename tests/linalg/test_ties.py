@@ -237,6 +237,17 @@ def test_a_recording_takes_a_limit_with_one_run_of_the_function():
 
 
 @thorough
+def test_a_recorded_kink_between_tied_values_keeps_its_curvature():
+    def energy(a):
+        w = np.linalg.eigvalsh(a)
+        return abs(w[1] - w[0]) ** 2 + np.maximum(w[0], w[1]) ** 3 + np.minimum(w[0], w[1]) ** 3 + abs(w[0] + w[1])
+
+    with options.using(record=True):
+        found = hvp(energy, np.eye(2), np.array([[1.0, 0], [2, 0]]))
+    assert_allclose(found, [[2 + 6, 0], [16 + 24, -2]], atol=1e-9)
+
+
+@thorough
 def test_a_recorded_limit_may_depend_on_an_outer_argument_that_misses_the_matrix():
     def slope(c):
         return jvp(lambda a: c**2 * weighted(function_of(np.exp, a)), (np.zeros((2, 2)),), (np.ones((2, 2)),))[1]

@@ -160,6 +160,7 @@ class Formula:
         self.is_square = len(steps) == 1 and kinds == [arith.mulf] and steps[0][1] == [0, 0]
         self.ops = {kind.name for kind in kinds}
         self.has_kinks = any(kind.name in _KINKED for kind in kinds)  # so that a slope of 0 is a mask or a convention
+        self.is_piecewise_linear = self.name in _KINKED and self.name != "math.hypot"
         self.slope = functools.cache(self._slope)
 
     def _terms(self, operands: Sequence[Term], out: Term | None) -> list[Term]:

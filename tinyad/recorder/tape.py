@@ -74,8 +74,12 @@ class Stretch:
         def chosen(entries: list[Entry]) -> list[Entry]:
             return [self.sides[entry][side] if entry in self.sides else entry for entry in entries]
 
+        return self.with_chunks([Chunk(records, chosen(entries)) for records, entries in self.chunks])
+
+    def with_chunks(self, chunks: list[Chunk]) -> Stretch:
         stretch = copy.copy(self)
-        stretch.chunks, stretch.sides = [Chunk(records, chosen(entries)) for records, entries in self.chunks], {}
+        stretch.chunks, stretch.sides = chunks, {}
+        stretch.skipped, stretch.narrowed = set(self.skipped), dict(self.narrowed)
         return stretch
 
 

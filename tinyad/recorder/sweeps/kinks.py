@@ -86,9 +86,9 @@ class _Motions(Sweep):
             self.run(is_forward=True)
         return self._nudged
 
-    def _scatter(self, places: Sequence[Place | None]) -> None:
+    def _scatter(self, places: Sequence[Place | None], size: float = 1.0) -> None:
         for place in filter(None, places):
-            self.add(place, (1, -1)[self._side] * self._random.standard_normal(place.shape))
+            self.add(place, (size, -size)[self._side] * self._random.standard_normal(place.shape))
 
     def _own(self, entry: Any) -> Any:
         return self._sides[entry][self._side] if entry in self._sides else entry
@@ -101,6 +101,8 @@ class _Motions(Sweep):
             super().opaque(entry)
         except UnsupportedError:  # it has a rule for reverse mode only
             self._scatter(entry.outputs)
+        if entry.may_tie:  # equal eigenvalues share their tangents, but any step would part them
+            self._scatter(entry.outputs, size=1e-6)
 
     def elementwise(self, entry: Elementwise) -> None:
         own = self._own(entry)

@@ -7,7 +7,6 @@ Every decision stays as the function made it.
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import threading
 from collections.abc import Callable, Sequence
@@ -22,7 +21,7 @@ from tinyad.recorder import memory, saving, tape
 from tinyad.recorder.entries import Elementwise, Entry, Map, Multilinear, Opaque
 from tinyad.recorder.formulas import formula_for
 from tinyad.recorder.memory import Saved
-from tinyad.recorder.sweeps import kinks
+from tinyad.recorder.sweeps import kinks, scalars
 from tinyad.recorder.sweeps.plain import Sweep
 
 Derivatives = list[Any]
@@ -88,17 +87,21 @@ class _Replay(Sweep):
 
     def __init__(self, stretch: tape.Stretch, trial: Trial) -> None:
         super().__init__(stretch)
-        self.is_forward, self._trial, self.replayed = True, trial, copy.copy(stretch)
-        self.replayed.chunks = list(map(self._chunk, stretch.chunks))
+        self.is_forward, self._trial = True, trial
+        self.replayed = stretch.with_chunks(list(map(self._chunk, stretch.chunks)))
 
     def _chunk(self, chunk: tape.Chunk) -> tape.Chunk:
         records, pending, entries = chunk.records.copy(), iter(chunk.entries), []
         places = (np.maximum(column - self.base, 0).tolist() for column in (records["out"], *records["positions"].T))
-        for code, values, out, *read in zip(records["code"].tolist(), records["values"], *places, strict=True):
+        for row, (code, out, *read) in enumerate(zip(records["code"].tolist(), *places, strict=True)):
             if code == tape.ENTRY:
                 entries.append(self._entry(next(pending)))
             elif out and (changes := self.vector[read]).any():
                 formula = formula_for(code)
+                if self._trial.order > 1 and formula.is_piecewise_linear:
+                    self.elementwise(scalars.single(chunk, row))
+                    continue
+                values = records["values"][row]
                 before = formula.value(*values[: formula.arity])
                 values += changes
                 self.vector[out] = formula.value(*values[: formula.arity]) - before
@@ -121,12 +124,15 @@ class _Replay(Sweep):
     def _elementwise(self, entry: Elementwise) -> Elementwise:
         """One that has not saved all its operands is linear in the others."""
         out, *old = entry.saved
+        if self._trial.order > 1 and entry.formula.is_piecewise_linear:
+            self.elementwise(entry)  # it stays on the piece whose slope the inner sweep has taken
+            return entry
         new = list(map(self._moved, old))
         if any(operand.value is None for operand in old):
             self.elementwise(entry)
         elif new != old:
             if self._trial.order > 1 and kinks.ties_of(entry):
-                raise refusal()  # the inner sweep has chosen its slopes there for good
+                raise refusal()
             before, after = (entry.formula.value(*(operand.value for operand in each)) for each in (old, new))
             self.add(entry.out, np.where((after == before) | (np.isnan(after) & np.isnan(before)), 0, after - before))
         return Elementwise(entry.formula, entry.out, entry.inputs, [self._moved(out), *new])
