@@ -37,4 +37,6 @@ class Rivals:
 
     def may_use(self, holders: Iterable[Any], earlier: Iterable[Any] = ()) -> bool:
         """By their variables now, or by `earlier` ones."""
-        return not set(map(id, holders)).isdisjoint(map(id, reach.walk([*earlier, *self.variables()])))
+        return not set(map(id, holders)).isdisjoint(
+            map(id, reach.walk([*earlier, *self.variables()], reach.is_foreign))
+        )

@@ -69,12 +69,24 @@ def cause_for(function: Any, found: Sequence[Any], advice: str = "") -> Cause | 
     if not places and not earlier:
         return None
     given = {id(item): item for item in (*found, *map(memory.owner_of, arrays))}
+    for holder in (item for item in found if id(item) in taints and type(item) not in ATOMS):
+        for key in _made_unseen(holder):
+            given.pop(key, None)
     inputs = dict.fromkeys([*places, *(place for one in earlier for place in one.inputs)])
     cause = Cause(function, list(inputs), given, advice)
     if earlier and not advice:  # the first door is the one to name
         cause.function, cause.calls, cause.advice = earlier[0].function, earlier[0].calls, earlier[0].advice
     cause.is_exact = any(taints[id(item)].is_exact for item in found if id(item) in taints)
     return cause
+
+
+def _made_unseen(holder: Any) -> Iterator[int]:
+    """The ids of what a tainted object has come to hold, such as the array behind one of Cython's memoryviews."""
+    older = taints[id(holder)].given
+    for item in reach.walk([holder], reach.nowhere):
+        if not reach.is_active(item):
+            owner = memory.owner_of(item) if issubclass(type(item), np.ndarray) else item
+            yield from () if id(owner) in older else (id(item), id(owner))
 
 
 def _float_parts(array: Any) -> Iterator[Any]:
