@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from pandas._libs import algos, lib, missing
+from pandas._libs import algos, groupby, lib, missing, reshape
+from pandas._libs.arrays import NDArrayBacked
 from pandas._libs.tslibs import conversion
+from pandas._libs.window import aggregations
 
-from tinyad.recorder import moves, poison
+from tinyad.recorder import memory, moves, poison, reach
 from tinyad.recorder.calls import BY_OWNER, handles, passing
 from tinyad.recorder.library.arrays import methods
 from tinyad.recorder.watching.calling import call
@@ -18,6 +20,52 @@ BY_OWNER.update({f"pandas._libs.{name}": passing for name in _HOLDING})
 _INSPECTING = [getattr(lib, name) for name in dir(lib) if name.startswith(("is_", "infer_", "dtypes_", "has_"))]
 handles(*filter(callable, _INSPECTING), missing.checknull, missing.isnaobj, missing.is_matching_na)(passing)
 handles(lib.item_from_zerodim)(lambda _, x: moves.subscript(x, ()) if type(x) is np.ndarray and not x.ndim else x)
+handles(algos.rank_1d, algos.rank_2d, algos.nancorr_spearman, groupby.group_rank, aggregations.roll_rank)(passing)
+
+
+@handles(*methods("copy delete repeat reshape ravel", NDArrayBacked))
+def _rearrange(method: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """An extension array's own, which work on the array inside it."""
+    result, name = method(first, *args, **kwargs), method.__name__
+    if not reach.holds_active(first, enters=reach.nowhere):
+        return result
+    if name == "delete":
+        inner = call(np.delete, first._ndarray, *args[:1], args[1] if args[1:] else kwargs.get("axis", 0))
+    else:
+        inner = call(getattr(first._ndarray, name), *args, **kwargs)
+    return result._from_backing_data(inner)
+
+
+@handles(vars(NDArrayBacked)["_concat_same_type"].__func__)
+def _concatenate(_: Any, cls: Any, parts: Any, axis: int = 0) -> Any:
+    return parts[0]._from_backing_data(call(np.concatenate, [part._ndarray for part in parts], axis))
+
+
+@handles(*methods("pad_inplace pad_2d_inplace backfill_inplace backfill_2d_inplace", algos))
+def _fill(function: Any, values: Any, mask: Any, /, *args: Any, **kwargs: Any) -> None:
+    memory.before_write(values)
+    if values.dtype.kind == "f" and moves.is_active(values):
+        function(memory.positions_to_write(values), mask.copy(), *args, **kwargs)
+    function(values, mask, *args, **kwargs)
+
+
+@handles(reshape.unstack)
+def _unstack(function: Any, values: Any, mask: Any, stride: int, length: int, width: int, out: Any, *rest: Any) -> None:
+    if values.dtype.kind != "f" or not moves.is_active(values):
+        poison.call_native(function, values, mask, stride, length, width, out, *rest)
+        return
+    function(values, mask, stride, length, width, out, *rest)
+    function(np.array(moves.mirror(values)), mask, stride, length, width, memory.positions_to_write(out), *rest)
+
+
+@handles(lib.map_infer, lib.map_infer_mask)
+def _map(function: Any, values: Any, f: Any, /, *args: Any, **options: Any) -> Any:
+    """The results are kept as objects, and then go through again for pandas to find their dtype."""
+    if args or options.keys() - {"mask", "convert"}:
+        return poison.call_native(function, values, f, *args, **options)
+    objects = moves.converted(np.asarray, values, object)
+    found = function(objects, lambda x: call(lib.item_from_zerodim, call(f, x)), **options | {"convert": False})
+    return _convert(function, found, lambda x: x, **options)
 
 
 @handles(*(getattr(algos, name) for name in dir(algos) if name.startswith(("take_1d_", "take_2d_"))))
@@ -48,7 +96,10 @@ def _ticks(function: Any, values: Any, /, *args: Any, **kwargs: Any) -> Any:
     return result if cause is None else poison.spoiled(result, cause)
 
 
-@handles(lib.maybe_convert_objects, algos.ensure_float64, algos.ensure_object)
+@handles(lib.maybe_convert_objects, lib.maybe_convert_numeric, algos.ensure_float64, algos.ensure_object)
 def _convert(function: Any, values: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = function(values, *args, **kwargs)
-    return moves.converted(lambda _: result, values) if isinstance(result, np.ndarray) else result
+    numbers = result[0] if type(result) is tuple else result
+    if isinstance(numbers, np.ndarray):
+        moves.converted(lambda _: numbers, values)
+    return result
