@@ -26,6 +26,7 @@ class Cause:
         self.is_certain = False  # whether the result counts as depending on it, since that cannot be traced
         self.is_exact = False  # whether integers made from it are tainted too
         self.spelling: tuple[str, Any, tuple[Any, ...]] | None = None  # the text that it made, and the call
+        self.pickled: tuple[bytes, list[Any]] | None = None  # the bytes that it made, and the floats in them
 
     def error(self) -> UnsupportedError:
         """It names the last call from the user's code into a library, and not what that went on to call."""

@@ -1,3 +1,12 @@
 """What the recorder knows about native functions. A handler gets the function, and then the call's arguments."""
 
-from tinyad.recorder.library import arrays, containers, numbers, outside, products, reductions, threads  # noqa: F401
+from tinyad.recorder.library import (  # noqa: F401
+    arrays,
+    containers,
+    numbers,
+    outside,
+    pickles,
+    products,
+    reductions,
+    threads,
+)
