@@ -33,14 +33,17 @@ def test_one_that_runs_for_long_is_compiled_at_once(compilations):
     assert len(compilations) == 1
 
 
-def test_so_is_one_whose_length_cannot_be_told(compilations):
-    def halved(x):
+def test_one_whose_length_cannot_be_told_is_compiled_once_it_proves_long(compilations):
+    def lowered(x):
         while x > 1:
-            x /= 2
-        return x
+            x -= 1
+        return x * x
 
-    assert tinyad.grad(halved)(7.0) == 0.125
+    assert tinyad.grad(lowered)(7.5) == 1
+    assert not compilations
+    assert tinyad.grad(lowered)(1e6 + 0.25) == 0.5
     assert len(compilations) == 1
+    assert tinyad.grad(lowered)(7.5) == 1
 
 
 def test_jit_demands_one_compilation(compilations):

@@ -53,6 +53,8 @@ class CannotRecord(UnsupportedError):
 class NotCompiledYet(CannotRecord):
     """A call is recorded only to save time. Compiled code takes it after all if the recorder refuses or gives NaN."""
 
+    floats = math.inf  # and if it computes more than so many
+
 
 def array_module(values: Sequence[Any]) -> ModuleType:
     """CuPy if any of the values is on a device, else NumPy."""
@@ -150,9 +152,10 @@ class Dispatcher(Transformed):
     def _run_soonest(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         variant, inputs = self.prepare(args, kwargs, else_record=True)
         if self._may_record() and not options.active.debug_nans and variant.take_recorded_call():
-            self._last = None
+            self._last, reason = None, NotCompiledYet("it is long, and has not been compiled yet")
+            reason.floats = variant.allowance.floats
             with contextlib.suppress(UnsupportedError):
-                return self.by_recording(NotCompiledYet("it is long, and has not been compiled yet"), args, kwargs)
+                return self.by_recording(reason, args, kwargs)
         return variant.run(inputs)
 
     def compile_or_record(self, compiled: Callable[[], Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -20,7 +20,7 @@ from tinyad.ir.core import Function
 from tinyad.ir.errors import Misspeculation, Outgrown, UnsupportedError
 from tinyad.ir.ops import extern
 from tinyad.ir.types import Layout
-from tinyad.runtime.forks import COMPILER_LOCK
+from tinyad.runtime.forks import COMPILER_LOCK, cached_property
 
 _RECURSION_LIMIT = 12_000  # staging nests a few Python calls for each call, branch and operator that it inlines
 _LONGEST_DISTRUST = 1000  # in calls; once a back-off exceeds this, speculative code is never tried again
@@ -72,16 +72,18 @@ class Variant:
         self._is_limited = any("memory_limit" in op.attrs for each in self.function.module() for op in each.body.walk())
         self._has_one_executable = not (self._pairs or self._strided or self._has_native_copies or self._is_limited)
         self._distrust = self._exact_calls_left = 0
-        self._recorded_calls_left: int | None = None
+        self._recorded_calls = 0
         self.code: dict[Hashable, options.Executable] = {}
         self._usual: options.Executable | None = None
 
+    @cached_property
+    def allowance(self) -> warm_up.Allowance:
+        return warm_up.Allowance() if self.program.must_compile else warm_up.allowance(self.function)
+
     def take_recorded_call(self) -> bool:
         """Whether this call is one of those that are better recorded than kept waiting."""
-        if self._recorded_calls_left is None:
-            self._recorded_calls_left = 0 if self.program.must_compile else warm_up.recorded_calls(self.function)
-        self._recorded_calls_left -= 1
-        return self._recorded_calls_left >= 0 and not self.code
+        self._recorded_calls += 1
+        return self._recorded_calls <= self.allowance.calls and not self.code
 
     def run(self, inputs: tuple[Any, ...]) -> Any:
         usual, shown = self._usual, None

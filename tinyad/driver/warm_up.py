@@ -5,6 +5,8 @@ The choice rests on counts and never on a clock, so that a script gives the same
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from tinyad.analysis.estimates import cost_of_call
 from tinyad.ir.core import Function
 from tinyad.ir.ops import ad
@@ -18,13 +20,17 @@ STEPS = 40_000
 CYCLES_PER_OP = 200  # recording this much work takes a small part of that time
 
 
-def recorded_calls(function: Function) -> int:
+class Allowance(NamedTuple):
+    calls: int = 0
+    floats: int = 0  # a call that computes more, as a `while` loop may, starts again as compiled code
+
+
+def allowance(function: Function) -> Allowance:
     ops = [op for each in function.module() for op in each.body.walk()]
     requests = [op for op in ops if op.kind in (ad.forward, ad.reverse)]
     is_higher = any(outer in requests for request in requests for outer in request.ancestors())
     size = len(ops) * (2 if is_higher else 1)
-    if any(op.kind.is_loop and not op.kind.is_counted for op in ops):  # such as a solver's, which may run for long
-        return 0
     if size < LONG or cost_of_call(function) > CYCLES_PER_OP * size:
-        return 0
-    return CALLS if can_be_repeated(function) else 0  # compiled code repeats a call that the recorder refuses
+        return Allowance()
+    # Compiled code repeats a call that the recorder refuses.
+    return Allowance(CALLS, CYCLES_PER_OP * size) if can_be_repeated(function) else Allowance()

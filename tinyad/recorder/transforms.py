@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import numbers
 import pickle
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -158,8 +160,30 @@ def run(
             raise
 
 
+class _Exhausted(BaseException):
+    """No handler of the user's is to catch it."""
+
+
+@contextlib.contextmanager
+def _within_allowance(refusal: NotCompiledYet) -> Iterator[None]:
+    thread, last = threading.get_ident(), tape.state.top + refusal.floats
+
+    def check() -> None:
+        if tape.state.top > last and threading.get_ident() == thread:
+            raise _Exhausted
+
+    tape.TICKERS.append(check)
+    try:
+        yield
+    except _Exhausted:
+        raise refusal from None
+    finally:
+        tape.TICKERS.remove(check)
+
+
 def _by_recording(transform: Dispatcher, refusal: Exception, args: Arguments, kwargs: Any) -> Any:
-    result, account = run(transform, refusal, args, kwargs)
+    with _within_allowance(refusal) if isinstance(refusal, NotCompiledYet) else contextlib.nullcontext():
+        result, account = run(transform, refusal, args, kwargs)
     if isinstance(refusal, NotCompiledYet) and any(np.isnan(leaf).any() for leaf in trees.floats(result)):
         raise refusal
     if not isinstance(refusal, CannotRecord):
