@@ -14,7 +14,8 @@ from numpy import ndarray
 
 from tinyad.recorder import compiled, memory, moves, poison, tape
 from tinyad.recorder.elementwise import PROXIES, recorded
-from tinyad.recorder.reach import SCALARS, python_behind
+from tinyad.recorder.introspection import python_behind
+from tinyad.recorder.reach import SCALARS
 from tinyad.recorder.tape import taints
 from tinyad.recorder.watching.calling import call, special_method
 from tinyad.recorder.watching.following import meet

@@ -21,7 +21,7 @@ from tinyad.frontend.source import original_code
 from tinyad.frontend.values.functions import Transformed
 from tinyad.frontend.values.kinds import Refused
 from tinyad.ir.errors import UnsupportedError
-from tinyad.recorder import memory, moves, reach, tape, trees
+from tinyad.recorder import introspection, memory, moves, reach, tape, trees
 from tinyad.recorder.other_threads import Rivals
 from tinyad.recorder.shared_variables import SharedVariables
 from tinyad.recorder.watching.calling import call
@@ -168,12 +168,12 @@ class Copier:
         kind = type(item)
         if id(item) in self.copies or kind in reach.ATOMS or kind in (SharedVariables, _Withheld, _Spent):
             return self.copies.get(id(item), item)
-        if issubclass(kind, reach.WEAK):  # nothing else may keep the copy alive
+        if issubclass(kind, introspection.WEAK):  # nothing else may keep the copy alive
             if not reach.holds_active(item, enters=reach.nowhere):
                 return item
-            target = self.copy(reach.referent_of(item) if kind in weakref.ProxyTypes else item())
+            target = self.copy(introspection.referent_of(item) if kind in weakref.ProxyTypes else item())
             return target if kind in weakref.ProxyTypes else functools.partial(_itself, target)
-        if kind is np.ufunc and (inner := reach.python_behind(item)):
+        if kind is np.ufunc and (inner := introspection.python_behind(item)):
             return np.frompyfunc(self.copy(inner), item.nin, item.nout, identity=item.identity)
         if isinstance(item, tuple) and (kind is tuple or hasattr(item, "_fields")):
             return tuple.__new__(kind, map(self.copy, item))
@@ -198,13 +198,13 @@ class Copier:
         if kind is CellType or isinstance(item, _CONTAINERS) or self._is_object(item):
             made = self.copies[id(item)] = CellType() if kind is CellType else _shallow_copy(item)
             self.objects[id(made)] = made
-            for key, part in reach.contents(item).items():
-                reach.put(made, key, self.copy(part))
+            for key, part in introspection.contents(item).items():
+                introspection.put(made, key, self.copy(part))
             if isinstance(item, dict) and not reach.ATOMS.issuperset(map(type, dict.keys(item))):
                 self._copy_keys(made)
-            for name, part in reach.attributes_of(item).items():
+            for name, part in introspection.attributes_of(item).items():
                 is_index = type(part) is np.ndarray and name in ("indices", "indptr")  # SciPy sorts them in place
-                reach.attributes_of(made)[name] = part.copy() if is_index else self.copy(part)
+                introspection.attributes_of(made)[name] = part.copy() if is_index else self.copy(part)
             return made
         return item
 
@@ -227,7 +227,7 @@ class Copier:
             return id(item) in self._chosen
         kind: Any = _class_of(item)
         has_own_new = isinstance(kind.__new__, FunctionType) and _is_pure_python(kind)
-        is_native = "cython" in kind.__name__ or not (reach.has_dict(kind) or reach.slots_of(kind))
+        is_native = "cython" in kind.__name__ or not (introspection.has_dict(kind) or introspection.slots_of(kind))
         if (is_native or not (has_own_new or trees.is_made_by_object(kind))) and kind is not SimpleNamespace:
             return False
         is_library = has_own_new or not reach.is_users(kind)
@@ -257,11 +257,11 @@ class Copier:
         ]
         self.copies.update({id(old): new for old, new in pending})
         for old, new in pending:
-            for value in reach.contents(old).values():
+            for value in introspection.contents(old).values():
                 new.cell_contents = self.copy(value)
         made.__defaults__, made.__kwdefaults__ = self.copy(function.__defaults__), self.copy(function.__kwdefaults__)
         vars(made).update(self.copy(vars(function)))
-        for name, value in reach.contents(function).items() if is_foreign else ():
+        for name, value in introspection.contents(function).items() if is_foreign else ():
             namespace[name] = self.copy(value)
         return made
 

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from tinyad.frontend.source import is_rewritten, original_code
-from tinyad.recorder import moves, poison, reach, tape
+from tinyad.recorder import introspection, moves, poison, reach, tape
 from tinyad.recorder.watching.following import package_with, running
 
 _ADVICE = "That call's argument was equal to this one's, so it was not computed again. Clear or turn off the cache."
@@ -89,19 +89,19 @@ def _poison(places: list[Place], active: Any) -> None:
     cause = poison.cause_for("a result that was kept from an earlier call", list(reach.walk([active])), _ADVICE)
     for holder, key, value in places if cause else ():
         if cause and not reach.holds_active(value) and (new := poison.spoiled(value, cause)) is not value:
-            reach.put(holder, key, new)
+            introspection.put(holder, key, new)
 
 
 def _states(frame: FrameType) -> Iterator[list[Place]]:
     """What is assigned to after it is set up: in each object that the frame has, in its closure, and in its module."""
     own = frame.f_code.co_consts[-1].code
     for value in frame.f_locals.values():
-        if attributes := reach.attributes_of(value):
+        if attributes := introspection.attributes_of(value):
             methods = (member for base in type(value).__mro__ for member in vars(base).values())
             yield _assigned([(attributes, name, name) for name in attributes], "ATTR", [own, *_codes(methods)])
     closures = (zip(own.co_freevars, function.__closure__ or (), strict=True) for function in running(frame.f_code))
     cells = [(cell, None, name) for name, cell in itertools.chain.from_iterable(closures)]
-    siblings = (value for cell, _, _ in cells for value in reach.contents(cell).values())
+    siblings = (value for cell, _, _ in cells for value in introspection.contents(cell).values())
     yield _assigned(cells, "DEREF", [own, *_codes(siblings)])
     used = [(frame.f_globals, name, name) for name in frame.f_globals if not name.startswith("__")]
     neighbours = (x for x in frame.f_globals.values() if type(x) is FunctionType and x.__globals__ is frame.f_globals)
@@ -120,7 +120,7 @@ def _assigned(variables: list[tuple[Any, Any, str]], kind: str, codes: list[Code
     stored, changed = (set().union(*names) for names in zip(*(_writes(code, kind) for code in codes), strict=True))
     places = []
     for holder, key, name in variables:
-        value = reach.contents(holder).get(key) if name in changed else None
+        value = introspection.contents(holder).get(key) if name in changed else None
         if name in stored or issubclass(type(value), np.ndarray | list | dict):
             places.append((holder, key, value))
     return places

@@ -21,7 +21,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.recorder import files, layouts, memory, reach, tape
+from tinyad.recorder import files, introspection, layouts, memory, reach, tape
 from tinyad.recorder.aside import aside
 from tinyad.recorder.causes import Cause
 from tinyad.recorder.entries import Poison
@@ -135,7 +135,7 @@ def spoiled(value: Any, cause: Cause, is_shared: bool = False) -> Any:
         spoil_contents(value, {}, cause, is_shared)
     elif not issubclass(kind, str | bytes) or len(value) > 1:  # shorter ones are shared by all
         tape.taint(value, cause)
-        if not is_shared and isinstance(attributes := reach.attributes_of(value), dict):
+        if not is_shared and isinstance(attributes := introspection.attributes_of(value), dict):
             spoil_contents(attributes, {}, cause)
     return value
 
@@ -156,9 +156,9 @@ def _spoiled_array(array: Any, cause: Cause) -> Any:
 def spoil_contents(holder: Any, before: dict[Any, Any], cause: Cause, is_shared: bool = False) -> None:
     cause.given[id(holder)] = holder
     old = set(map(id, before.values()))
-    for key, item in reach.contents(holder).items():
+    for key, item in introspection.contents(holder).items():
         if id(item) not in old and (new := spoiled(item, cause, is_shared)) is not item:
-            reach.put(holder, key, new)
+            introspection.put(holder, key, new)
 
 
 def _writable_arrays(found: Sequence[Any]) -> list[Any]:
@@ -172,7 +172,7 @@ class Watch:
         self.cause = cause
         self._parts = [(part, part.copy()) for item in _writable_arrays(found) for part in _float_parts(item)]
         self._holders = [
-            (item, reach.contents(item)) for item in found if type(item) not in ATOMS and _may_change(item)
+            (item, introspection.contents(item)) for item in found if type(item) not in ATOMS and _may_change(item)
         ]
 
     def poison_changes(self, is_written: Callable[[Any, Any], bool] = lambda part, before: False) -> None:

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
-from tinyad.recorder import reach
+from tinyad.recorder import introspection, reach
+from tinyad.recorder.variables import ModuleVariables
 from tinyad.recorder.watching.calling import call
 from tinyad.recorder.watching.following import package_of
 
@@ -17,12 +18,12 @@ class SharedVariables:
 
     def __init__(self, found: Iterable[Any]) -> None:
         places: list[tuple[Any, str]] = []
-        variables = reach.ModuleVariables(reach.is_foreign)
+        variables = ModuleVariables(reach.is_foreign, reach.is_active)
         for item in found:
             if issubclass(type(item), reach.CODE):
                 variables.show(item)
             if type(item) is FunctionType and reach.is_foreign(package_of(item)):
-                places += [(item.__globals__, name) for name in reach.contents(item)]
+                places += [(item.__globals__, name) for name in introspection.contents(item)]
             elif issubclass(type(item), type):
                 bases = (base for base in item.__mro__ if reach.is_users(base))
                 places += [(base, name) for base in bases for name in vars(base)]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.recorder import memory, reach
+from tinyad.recorder import introspection, memory, reach
 
 
 class Snapshot:
@@ -42,12 +42,12 @@ def state_of(item: Any) -> Any:
     if issubclass(kind, type):
         return dict(vars(item)) if reach.is_users(item) else None
     if issubclass(kind, reach.CODE):
-        namespace = getattr(item, "__globals__", None) or reach.attributes_of(item)
+        namespace = getattr(item, "__globals__", None) or introspection.attributes_of(item)
         is_foreign = reach.is_foreign(str(namespace.get("__name__")).partition(".")[0])
-        return (reach.contents(item) if callable(item) else dict(namespace)) if is_foreign else None
+        return (introspection.contents(item) if callable(item) else dict(namespace)) if is_foreign else None
     if kind is set:
         return {id(member): member for member in item}
-    contents = {} if kind in reach.ATOMS else reach.contents(item)
+    contents = {} if kind in reach.ATOMS else introspection.contents(item)
     return contents if contents or issubclass(kind, list | dict | collections.deque) else None
 
 
@@ -66,4 +66,4 @@ def _reset(item: Any, now: Any, before: Any) -> None:
         refill(before if isinstance(item, dict) else before.values())
     else:  # a name that is new stays, since it may be a module that has been imported
         for key in [key for key, value in before.items() if now.get(key, before) is not value]:
-            (setattr if isinstance(item, type | ModuleType) else reach.put)(item, key, before[key])
+            (setattr if isinstance(item, type | ModuleType) else introspection.put)(item, key, before[key])

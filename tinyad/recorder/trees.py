@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.recorder import reach
+from tinyad.recorder import introspection, reach
 from tinyad.recorder.moves import elements
 from tinyad.recorder.poison import INEXACT
 
@@ -54,7 +54,8 @@ def state_of(node: Any) -> dict[Any, Any] | None:
     if isinstance(node, dict):
         return dict(node)
     if _is_record(kind):
-        return {slot.__name__: value for slot, value in reach.contents(node).items()} | reach.attributes_of(node)
+        slots = {slot.__name__: value for slot, value in introspection.contents(node).items()}
+        return slots | introspection.attributes_of(node)
     return None
 
 
