@@ -18,7 +18,8 @@ from tinyad.driver.dispatch import CannotRecord
 from tinyad.driver.overlap import share_memory
 from tinyad.frontend.values.dtypes import is_on_gpu
 from tinyad.ir.errors import UnsupportedError
-from tinyad.recorder import memory, moves, reach, trees
+from tinyad.recorder import introspection, memory, moves, reach, trees
+from tinyad.recorder.snapshots import Snapshot
 from tinyad.recorder.watching.following import package_of
 
 _STREAMS = ("__next__", "close", "write", "flush")
@@ -38,12 +39,13 @@ class Undo:
         self.arrays = [item for item in found if issubclass(type(item), np.ndarray)]
         self._guards: list[tuple[int, Callable[[], None]]] = []
         self._copies: list[tuple[Any, Any]] = []
-        self._containers: dict[int, tuple[Any, dict[Any, Any]]] = {}
-        self._shared: list[tuple[Any, dict[Any, Any]]] = []
+        self._containers: dict[int, Any] = {}
+        self._shared: list[Snapshot] = []
         for array in self.arrays:
             if memory.is_writable(array):
                 self._guard(array, functools.partial(self._keep, memory.plain(array)))
         self._remember(constants)
+        self._arguments = Snapshot(holder for node in self._containers.values() for holder in _holders(node))
 
     def _guard(self, array: Any, guard: Callable[[], None]) -> None:
         key = id(memory.owner_of(array))
@@ -58,7 +60,7 @@ class Undo:
         if is_stream or id(node) in self._containers:
             return
         if (parts := trees.state_of(node)) is not None:
-            self._containers[id(node)] = node, parts
+            self._containers[id(node)] = node
             for part in () if trees.LEAVES.issuperset(map(type, parts.values())) else parts.values():
                 self._remember(part)
 
@@ -80,14 +82,14 @@ class Undo:
         if (parts := trees.children(given)) is None or (own_parts := trees.children(own)) is None:
             return
         if not isinstance(given, tuple) and (id(given) in self._found or id(given) in seen):
-            self._shared += [(node, trees.state_of(node) or {}) for node in (given, own)]
+            self._shared.append(Snapshot([*_holders(given), *_holders(own)]))
         if id(given) not in seen:
             seen.add(id(given))
             for key, part in parts.items():
                 self._watch_containers(part, own_parts[key], seen)
 
     def check(self) -> None:
-        if any(_has_changed(node, parts) for node, parts in self._shared):
+        if any(snapshot.changed() for snapshot in self._shared):
             raise UnsupportedError(
                 "this changes a container that is also reached through another argument or captured variable, "
                 "so the function has no partial derivatives",
@@ -102,24 +104,10 @@ class Undo:
                 memory.guards.pop(key, None)
         for array, copy in reversed(self._copies):
             moves.assign(array, copy)
-        for node, parts in [*self._containers.values(), *self._shared]:
-            if type(node) is not tuple and _has_changed(node, parts):
-                _reset(node, parts)
+        for snapshot in (self._arguments, *self._shared):
+            snapshot.restore()
 
 
-def _has_changed(node: Any, parts: dict[Any, Any]) -> bool:
-    now = trees.state_of(node) or {}
-    return list(now) != list(parts) or list(map(id, now.values())) != list(map(id, parts.values()))
-
-
-def _reset(node: Any, parts: dict[Any, Any]) -> None:
-    if isinstance(node, list):
-        node[:] = parts.values()
-    elif isinstance(node, dict):
-        node.clear()
-        node.update(parts)
-    else:
-        for name in (trees.state_of(node) or {}).keys() - parts.keys():
-            object.__delattr__(node, name)
-        for name, value in parts.items():
-            object.__setattr__(node, name, value)
+def _holders(node: Any) -> list[Any]:
+    """An object's attributes are in a dict of their own."""
+    return [node] if isinstance(node, list | tuple | dict) else [node, introspection.attributes_of(node)]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import collections
+import operator
 from collections.abc import Callable, Iterable
-from types import ModuleType
+from types import CellType, MemberDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,10 @@ class Snapshot:
     """`holders` come from a walk. A function stands for the globals that it names. Active arrays are left out."""
 
     def __init__(self, holders: Iterable[Any]) -> None:
-        self._states = [(item, state) for item in holders if (state := state_of(item)) is not None]
+        self._states = [(item, state) for item in holders if (state := held_by(item)) is not None]
 
     def changed(self) -> list[Any]:
-        return [item for item, state in self._states if not _is_same(state_of(item), state)]
+        return [item for item, state in self._states if not _is_same(held_by(item), state)]
 
     def substitute(self, function: Callable[[Any], Any]) -> None:
         """Puts `function(value)` in the place of each value that they hold."""
@@ -29,13 +30,15 @@ class Snapshot:
 
     def restore(self) -> None:
         for item, state in self._states:
-            if not _is_same(now := state_of(item), state) and now is not None:
+            if not _is_same(now := held_by(item), state) and now is not None:
                 _reset(item, now, state)
 
 
-def state_of(item: Any) -> Any:
+def held_by(item: Any) -> Any:
     """By key, or for an array as bytes. None if it has none that can change."""
     kind = type(item)
+    if kind is tuple or kind in reach.ATOMS:
+        return None
     if issubclass(kind, np.ndarray):
         is_constant = memory.is_writable(item) and not item.dtype.hasobject and not memory.is_active(item)
         return memory.plain(item).tobytes() if is_constant else None
@@ -47,14 +50,14 @@ def state_of(item: Any) -> Any:
         return (introspection.contents(item) if callable(item) else dict(namespace)) if is_foreign else None
     if kind is set:
         return {id(member): member for member in item}
-    contents = {} if kind in reach.ATOMS else introspection.contents(item)
-    return contents if contents or issubclass(kind, list | dict | collections.deque) else None
+    can_change = issubclass(kind, (list, dict, collections.deque, CellType)) or introspection.slots_of(kind)
+    return introspection.contents(item) if can_change else None
 
 
 def _is_same(now: Any, before: Any) -> bool:
     if not isinstance(now, dict) or not isinstance(before, dict):
         return bool(now == before)
-    return now.keys() == before.keys() and all(now[key] is value for key, value in before.items())
+    return list(now) == list(before) and all(map(operator.is_, now.values(), before.values()))
 
 
 def _reset(item: Any, now: Any, before: Any) -> None:
@@ -64,6 +67,8 @@ def _reset(item: Any, now: Any, before: Any) -> None:
         item.clear()
         refill = item.extend if isinstance(item, list | collections.deque) else item.update
         refill(before if isinstance(item, dict) else before.values())
-    else:  # a name that is new stays, since it may be a module that has been imported
+    else:  # a new name in a class or a module stays, since it may be something that has been imported
+        for slot in (key for key in now.keys() - before.keys() if type(key) is MemberDescriptorType):
+            slot.__delete__(item)
         for key in [key for key, value in before.items() if now.get(key, before) is not value]:
             (setattr if isinstance(item, type | ModuleType) else introspection.put)(item, key, before[key])

@@ -18,7 +18,7 @@ from tinyad.recorder import reach, tape
 from tinyad.recorder.closures import is_native_iterator, private_iterator
 from tinyad.recorder.other_threads import Rivals
 from tinyad.recorder.rules import unfollowed
-from tinyad.recorder.snapshots import Snapshot, state_of
+from tinyad.recorder.snapshots import Snapshot, held_by
 from tinyad.rules._callbacks import NoDerivative
 
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -86,7 +86,7 @@ def _shared_by(callbacks: Any) -> tuple[list[Any], list[Any]]:
     found = reach.changeable([callbacks])
     code = [item for item in found if issubclass(type(item), (type, *reach.CODE))]
     reached = set(map(id, found))
-    named = [value for item in code for value in (state_of(item) or {}).values() if id(value) in reached]
+    named = [value for item in code for value in (held_by(item) or {}).values() if id(value) in reached]
     inner = [item for item in reach.walk(named, reach.nowhere) if not issubclass(type(item), np.ndarray)]
     libraries = [x for x in found if type(x).__module__.startswith(("numpy.", "scipy.", "pandas."))]
     theirs = set(map(id, reach.walk(libraries, reach.nowhere)))
