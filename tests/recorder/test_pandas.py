@@ -53,6 +53,11 @@ OTHERS = [
     "pd.Series(range(3)).map(lambda k: x[k])",
     "pd.to_numeric(s.astype(object))",
     "df.assign(k=KEYS, j=range(12)).pivot(index='j', columns='k', values='b')",
+    "pd.array(list(x))",
+    "s.astype('Float64').fillna(x[0]).astype(float)",
+    "(s.fillna(x[0], inplace=True), s)[1]",
+    "pd.DataFrame({'a': {1: x[0], 2: 1.0}, 'b': {2: x[1]}})",
+    "pd.merge(df, df, on='b', how='outer')[['a_x', 'a_y']]",
     "s.array.repeat(2).delete(1)",
     "type(s.array)._concat_same_type([pd.Series(GAPS).array, s.array])",
 ]

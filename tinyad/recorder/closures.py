@@ -297,7 +297,7 @@ def _shallow_copy(item: Any) -> Any:
 
 def _class_of(item: Any) -> Any:
     """A rule's object may pass for a native one."""
-    return type(item) if type(item).__module__.startswith("tinyad.rules") else item.__class__
+    return type(item) if str(type(item).__module__).startswith("tinyad.rules") else item.__class__
 
 
 def _is_pure_python(kind: type) -> bool:

@@ -11,6 +11,7 @@ import array
 import collections
 import copy
 import ctypes
+import functools
 import gc
 import io
 import mmap
@@ -169,21 +170,33 @@ class Watch:
     """Over the objects that a walk has found, while code that is not followed may change them."""
 
     def __init__(self, found: Sequence[Any], cause: Cause) -> None:
-        self.cause = cause
-        self._parts = [(part, part.copy()) for item in _writable_arrays(found) for part in _float_parts(item)]
+        self.cause, arrays = cause, _writable_arrays(found)
+        self._parts = [(part, part.copy()) for item in arrays for part in _float_parts(item)]
+        self._objects = [(plain, plain.copy()) for plain in map(memory.plain, arrays) if plain.dtype == object]
         self._holders = [
             (item, introspection.contents(item)) for item in found if type(item) not in ATOMS and _may_change(item)
         ]
 
     def poison_changes(self, is_written: Callable[[Any, Any], bool] = lambda part, before: False) -> None:
         for part, before in self._parts:
-            is_changed = ((part != before) & ((part == part) | (before == before))) | is_written(part, before)
+            is_changed = _differs(part, before) | is_written(part, before)
             if is_changed.any():
                 memory.before_write(part)
                 poison(changed := part[is_changed], self.cause)
                 memory.positions_to_write(part)[is_changed] = memory.positions_of(changed)
+        for objects, before in self._objects:
+            old = set(map(id, before.flat))
+            for index, item in np.ndenumerate(objects):
+                if id(item) not in old:
+                    objects[index] = spoiled(item, self.cause)
         for holder, before in self._holders:
             spoil_contents(holder, before, self.cause)
+
+
+def _differs(array: Any, before: Any) -> Any:
+    if array.shape != before.shape:  # it has been resized in place
+        return np.ones(array.shape, bool)
+    return (array != before) & ((array == array) | (before == before))
 
 
 def run_unseen(
@@ -263,7 +276,24 @@ def call_native(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if _gives_nothing(function, result) and len(unexplained) == count and (library := library_of(function)):
         tape.taint(library, cause)  # it must have kept its arguments, for its other functions to use
         files.note_unknown_write(cause)
+    _taint_opaque([args, kwargs], cause)
     return spoiled(result, cause)
+
+
+def _taint_opaque(arguments: list[Any], cause: Cause) -> None:
+    """A native call may write to any native object that it is given, as a builder does to its tree."""
+    for item in reach.walk(arguments, reach.nowhere):
+        kind: Any = type(item)
+        if _is_opaque(kind):
+            tape.taint(item, cause)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_opaque(kind: Any) -> bool:
+    """Whether its objects have state in a native library's memory. Functions and members of an enum have none."""
+    if issubclass(kind, (*_SHARED, np.ndarray)) or hasattr(kind, "__get__") or hasattr(kind, "__members__"):
+        return False
+    return any(type(vars(base).get("__new__")) is BuiltinFunctionType and reach.is_users(base) for base in kind.__mro__)
 
 
 def library_of(function: Any) -> Any:
@@ -290,6 +320,7 @@ def call_native_method(function: Any, receiver: Any, /, *args: Any, **kwargs: An
         tape.taint(type(receiver) if type(receiver).__name__ == "fortran" else receiver, cause)
         if result is None and reach.is_users(type(receiver)):
             files.note_unknown_write(cause)
+    _taint_opaque([args, kwargs], cause)
     return spoiled(result, cause)
 
 

@@ -166,7 +166,7 @@ def _parts(item: Any, enters: Callable[[str], bool]) -> Iterable[Any]:
         return [item._function]
     if issubclass(kind, _CLOSED) or (is_cython(kind) and is_sealed_constant(item)):
         return ()
-    if "dispatcher" in kind.__module__.split("."):  # Numba's, whose globals are frozen
+    if "dispatcher" in str(kind.__module__).split("."):  # Numba's, whose globals are frozen
         return ()
     return (
         [object.__getattribute__(item, "__dict__"), *gc.get_referents(item)]

@@ -88,7 +88,7 @@ def _shared_by(callbacks: Any) -> tuple[list[Any], list[Any]]:
     reached = set(map(id, found))
     named = [value for item in code for value in (held_by(item) or {}).values() if id(value) in reached]
     inner = [item for item in reach.walk(named, reach.nowhere) if not issubclass(type(item), np.ndarray)]
-    libraries = [x for x in found if type(x).__module__.startswith(("numpy.", "scipy.", "pandas."))]
+    libraries = [x for x in found if str(type(x).__module__).startswith(("numpy.", "scipy.", "pandas."))]
     theirs = set(map(id, reach.walk(libraries, reach.nowhere)))
     small = [item for item in found if type(item) is np.ndarray and item.size <= _WORKSPACE]
     shared = {id(item): item for item in (*code, *inner, *small) if id(item) not in theirs}

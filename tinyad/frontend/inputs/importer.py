@@ -360,7 +360,7 @@ class Inputs:
         is_arraylike = hasattr(cls, "__array__")
         if is_plain_class(cls, is_made=False) and not advice and not is_arraylike:
             return Instance(cls, {}, origin)
-        if "random" in cls.__module__.split("."):
+        if "random" in str(cls.__module__).split("."):
             return Refused(
                 f"draws from this {registry.display_name(cls)} cannot be compiled",
                 "Use a generator made by np.random.default_rng, or draw the numbers outside and pass them in.",

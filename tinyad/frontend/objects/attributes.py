@@ -97,7 +97,7 @@ def is_library_class(cls: type) -> bool:
 
     One that `make_dataclass` builds for the user names a standard module as its own, but cannot be found there.
     """
-    package = cls.__module__.partition(".")[0]
+    package = str(cls.__module__).partition(".")[0]
     if package in registry.LIBRARY_PACKAGES or not cls.__flags__ & _HEAP_TYPE:
         return True
     return package in sys.stdlib_module_names and getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls

@@ -65,7 +65,9 @@ def is_pure(function: Any) -> bool:
     owner = getattr(function, "__self__", None)
     if isinstance(function, MethodDescriptorType):  # as in `str.upper`
         return function.__objclass__ in _IMMUTABLE
-    if type(owner).__module__.startswith("scipy.sparse"):  # made of constants, since the caller's matrices are staged
+    if str(type(owner).__module__).startswith(
+        "scipy.sparse"
+    ):  # made of constants, since the caller's matrices are staged
         return bool(_SPARSE_METHODS.fullmatch(name))
     if type(owner) is set:
         return name in _SET_QUERIES

@@ -118,7 +118,7 @@ def _add_diagonal(data: Any, indices: Any, starts: Any, factor: Any, diagonal: A
 
 
 def _is_scipy_matrix(value: Any) -> bool:
-    return type(value).__module__.startswith("scipy.sparse") and hasattr(value, "tocsr")
+    return str(type(value).__module__).startswith("scipy.sparse") and hasattr(value, "tocsr")
 
 
 def _import(inputs: Inputs, origin: Origin, value: Any) -> Any:

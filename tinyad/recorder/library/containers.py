@@ -271,10 +271,13 @@ def _evaluate(function: Any, source: Any, /, globals: Any = None, locals: Any = 
 
 @handles(object.__reduce_ex__)
 def _reduce(function: Any, value: Any, protocol: int) -> Any:
-    """As `copy` uses it. A class's own `__reduce__` may be native."""
+    """As `copy` uses it. A class's own `__reduce__` or `__getstate__` may be native."""
     own: Any = type(meet(value)).__reduce__
     if own is not object.__reduce__:
         return call(own, value)
+    state: Any = type(value).__getstate__
+    if state is not object.__getstate__ and not isinstance(state, types.FunctionType):
+        return poison.call_native(function, value, protocol)
     parts = function(value, protocol)
     if id(value) in tape.positions:  # of a subclass of float or complex, whose parts are new numbers
         for part, name in zip(parts[1][1:], ("real", "imag"), strict=False):

@@ -49,6 +49,25 @@ def _fill(function: Any, values: Any, mask: Any, /, *args: Any, **kwargs: Any) -
     function(values, mask, *args, **kwargs)
 
 
+@handles(*methods("scalar_fillna_inplace scalar_fillna_2d_inplace", algos))
+def _fill_with(function: Any, values: Any, fill_val: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if values.dtype.kind != "f" or args:
+        return poison.call_native(function, values, fill_val, *args, **kwargs)
+    memory.before_write(values)
+    mask = kwargs.get("mask")
+    was_missing = np.isnan(values) if mask is None else mask != 0
+    count = function(values, fill_val, **kwargs)
+    if moves.is_active([values, fill_val]):
+        memory.positions_to_write(values)[was_missing & (values == fill_val)] = moves.mirror(fill_val)
+    return count
+
+
+@handles(lib.fast_multiget)
+def _look_up(function: Any, mapping: Any, keys: Any, default: Any = np.nan) -> Any:
+    result = function(mapping, keys, default)
+    return moves.converted(lambda _: result, [mapping.get(key, default) for key in keys])
+
+
 @handles(reshape.unstack)
 def _unstack(function: Any, values: Any, mask: Any, stride: int, length: int, width: int, out: Any, *rest: Any) -> None:
     if values.dtype.kind != "f" or not moves.is_active(values):
@@ -99,7 +118,9 @@ def _ticks(function: Any, values: Any, /, *args: Any, **kwargs: Any) -> Any:
 @handles(lib.maybe_convert_objects, lib.maybe_convert_numeric, algos.ensure_float64, algos.ensure_object)
 def _convert(function: Any, values: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = function(values, *args, **kwargs)
-    numbers = result[0] if type(result) is tuple else result
+    numbers = result[0] if type(result) is tuple else getattr(result, "_data", result)  # either has a mask too
     if isinstance(numbers, np.ndarray):
         moves.converted(lambda _: numbers, values)
+    elif cause := poison.cause_for(function, list(reach.walk([values], reach.nowhere))):
+        return poison.spoiled(result, cause)
     return result

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import math
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 from tinyad.recorder import poison, reach, tape
@@ -14,9 +15,11 @@ from tinyad.recorder.tape import positions, taints
 from tinyad.recorder.watching.following import meet, package_of
 
 _ROUNDING = 1e-14
+_CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque, collections.OrderedDict, SimpleNamespace)
 
 
 @handles(str.format, str.__mod__, float.__format__, float.__repr__)
+@handles(*(kind.__repr__ for kind in _CONTAINERS))
 def _spelt(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if reach.ATOMS.issuperset(map(type, args)) and not kwargs and not any(map(reach.is_active, args)):
         return function(*args)
@@ -55,6 +58,10 @@ def _text(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if _is_spelt_in_python(function, *args) and taints.keys().isdisjoint(map(id, args)):
         return function(meet(args[0]), *args[1:], **kwargs)
     return _spelt(function, *args, **kwargs)
+
+
+handles(object.__str__)(lambda _, value: _text(repr, value))
+handles(object.__format__)(lambda method, value, spec: method(value, spec) if spec else _text(str, value))
 
 
 def _is_spelt_in_python(function: Any, value: Any, *_: Any) -> bool:
