@@ -175,7 +175,7 @@ class Dispatcher(Transformed):
         compiled: Callable[[], Any] | None = None,
     ) -> Any:
         """Makes the call by recording, if `failure` shows only that compiled code could not."""
-        if is_limit(type(failure), str(failure)) and self._may_record():
+        if (isinstance(failure, UnsupportedError) or is_limit(type(failure), str(failure))) and self._may_record():
             try:
                 return self.by_recording(failure, args, kwargs)
             except CannotRecord as obstacle:

@@ -100,7 +100,7 @@ def run_or_undo(name: str, kernel: Kernel, inputs: tuple[Any, ...]) -> Any:
         if isinstance(error, UnsupportedError) or (kernel.prints and not isinstance(error, OverflowError)):
             raise
         raise UnsupportedError(f"it raised {type(error).__name__}: {error}") from None
-    return calling.call(kernel.variant.export, results)
+    return kernel.exported(results)
 
 
 def _inside_recording(transform: Dispatcher, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -38,6 +38,7 @@ class Kernel:
         self.variant, self.body = variant, variant.function.body
         self.written = variant.written if written is None else written
         self.converts_inputs: bool | None = None
+        self._number_type: Any = None  # of what the Python function returns, once that has proved to be one float
         self.wanted_since = accounts.recorded_seconds()
         self._outputs = [*self.body.results, *(self.body.args[k] for k in self.written)]
         self._floats = tuple(k for k, value in enumerate(self._outputs) if holds_floats(value.type))
@@ -112,7 +113,17 @@ class Kernel:
 
     def run(self, name: str, inputs: Sequence[Any]) -> Any:
         """What the Python function returns. `name` is for the accounts."""
-        return call(self.variant.export, self.call(name, inputs))
+        return self.exported(self.call(name, inputs))
+
+    def exported(self, results: Sequence[Any]) -> Any:
+        """An objective's one number is converted without following the code that would do so, which is slow."""
+        if self._number_type is not None and (position := tape.positions.get(id(results[0]))):
+            tape.activate(number := self._number_type(results[0]), position)
+            return number
+        found = call(self.variant.export, results)
+        if len(results) == 1 and isinstance(found, float | np.floating) and isinstance(results[0], float):
+            self._number_type = type(found)
+        return found
 
     def call(self, name: str, inputs: Sequence[Any], undoes_failure: bool = False) -> list[Any]:
         """The results, which are recorded if an input is active."""

@@ -143,7 +143,7 @@ def meet_class(cls: type) -> None:
     """Native code can call only special methods and descriptors without knowing the class."""
     if cls not in met:
         met.update(cls.__mro__)
-        for function in _implicit_methods(cls):
+        for function in () if cls.__flags__ & _IMMUTABLE_TYPE else _implicit_methods(cls):
             follow(function)
 
 
