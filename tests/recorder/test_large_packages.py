@@ -1,6 +1,7 @@
 """A solver's callback may lead into a package that is too large to search on every call."""
 
 import importlib
+import pathlib
 import sys
 import types
 
@@ -56,6 +57,10 @@ def residual(t, rate=0.0):
 
 def last_rate(rate):
     brentq(residual, 0, 2, args=(rate,))
+    return LAST
+
+
+def last_seen():
     return LAST
 """
 
@@ -113,3 +118,15 @@ def test_a_variable_may_be_changed_by_way_of_an_argument(package):
 def test_what_the_callback_leaves_there_has_no_derivative(package):
     with pytest.raises(tinyad.UnsupportedError, match="brentq"):
         tinyad.grad(package.last_rate)(2.0)
+
+    residual, last_seen = package.residual, package.last_seen
+    with pytest.raises(tinyad.UnsupportedError, match="brentq"):
+        tinyad.grad(lambda x: 0 * brentq(residual, 0, 2, args=(x,)) + last_seen())(2.0)
+
+
+def test_the_function_may_use_paths(package):
+    def root(x):
+        return brentq(package.residual, 0, 2, args=(x * len(str(pathlib.Path("a"))),))
+
+    installed._large_packages.cache_clear()
+    assert tinyad.grad(root)(2.0) == pytest.approx(-1 / 4)

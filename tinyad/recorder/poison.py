@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import array
 import collections
+import contextlib
 import copy
 import ctypes
 import functools
@@ -26,6 +27,7 @@ from tinyad.recorder import files, introspection, layouts, memory, reach, tape
 from tinyad.recorder.aside import aside
 from tinyad.recorder.causes import Cause
 from tinyad.recorder.entries import Poison
+from tinyad.recorder.installed import FirstCalls
 from tinyad.recorder.places import Place, Scattered
 from tinyad.recorder.reach import ATOMS, SCALARS
 from tinyad.recorder.tape import positions, taints
@@ -170,12 +172,26 @@ class Watch:
     """Over the objects that a walk has found, while code that is not followed may change them."""
 
     def __init__(self, found: Sequence[Any], cause: Cause) -> None:
-        self.cause, arrays = cause, _writable_arrays(found)
-        self._parts = [(part, part.copy()) for item in arrays for part in _float_parts(item)]
-        self._objects = [(plain, plain.copy()) for plain in map(memory.plain, arrays) if plain.dtype == object]
-        self._holders = [
-            (item, introspection.contents(item)) for item in found if type(item) not in ATOMS and _may_change(item)
-        ]
+        self.cause = cause
+        self._parts: list[tuple[Any, Any]] = []
+        self._objects: list[tuple[Any, Any]] = []
+        self._holders: list[tuple[Any, dict[Any, Any]]] = []
+        self._add(found)
+
+    def _add(self, found: Sequence[Any]) -> None:
+        arrays = _writable_arrays(found)
+        self._parts += [(part, part.copy()) for item in arrays for part in _float_parts(item)]
+        self._objects += [(plain, plain.copy()) for plain in map(memory.plain, arrays) if plain.dtype == object]
+        holders = (item for item in found if type(item) not in ATOMS and _may_change(item))
+        self._holders += [(item, introspection.contents(item)) for item in holders]
+
+    def take_in(self, function: FunctionType) -> None:
+        """What a function names, as it is about to run."""
+        found = [item for item in reach.named_by(function) if id(item) not in self.cause.given]
+        self.cause.given |= {id(item): item for item in found}
+        for item in _writable_arrays(found):
+            memory.before_write(item, is_sure=False)
+        self._add(found)
 
     def poison_changes(self, is_written: Callable[[Any, Any], bool] = lambda part, before: False) -> None:
         for part, before in self._parts:
@@ -222,8 +238,9 @@ def run_unseen(
     if not (is_given_active or unpassed) or (cause := cause_for(name or function, found, advice)) is None:
         return function(*args, **kwargs), None
     watch, result = Watch(found, cause), None
+    may_go_further = any(map(reach.is_large_code, found))
     try:
-        with tape.Pause(), aside:
+        with tape.Pause(), aside, FirstCalls(watch.take_in) if may_go_further else contextlib.nullcontext():
             return (result := function(*args, **kwargs)), cause
     finally:
         watch.poison_changes(lambda part, before: _is_output(part, before, function, result))

@@ -80,14 +80,17 @@ def _is_small(package: str) -> bool:
 def _walk_as_needed(roots: list[Any], with_shared: bool) -> Iterator[Any]:
     seen: dict[int, Any] = {}
     yield from _walk(roots, _is_small, seen)
-    if not (edge := [item for item in seen.values() if issubclass(type(item), _OWNERS) and _is_from_large(item)]):
+    if not (edge := list(filter(is_large_code, seen.values()))):
         return
     shared = _variables_in_use(edge)
     further = _walk(roots, is_foreign, {}) if any(map(is_active, shared)) else shared if with_shared else ()
     yield from (item for item in further if id(item) not in seen)
 
 
-def _is_from_large(owner: Any) -> bool:
+def is_large_code(owner: Any) -> bool:
+    """Whether it is a function, a class or a module that a walk may not have gone into."""
+    if not issubclass(type(owner), _OWNERS):
+        return False
     if issubclass(type(owner), type):
         return any(is_large(package_named(str(base.__module__))) for base in owner.__mro__)
     return is_large(package_with(owner.__globals__ if type(owner) is FunctionType else attributes_of(owner)))
@@ -103,6 +106,11 @@ def _variables_in_use(edge: list[Any]) -> list[Any]:
         variables.show(function)
         roots += [*contents(function).values(), *modules_of(function)]
     return [*functions, *_walk(roots, is_foreign, {}, variables, lambda item: item in functions or has_been_read(item))]
+
+
+def named_by(function: FunctionType) -> list[Any]:
+    """What it can get at without a call."""
+    return list(_walk([function], is_foreign, {}, None, lambda item: item is function))
 
 
 def _walk(
@@ -124,7 +132,7 @@ def _walk(
                 continue
             seen[key] = item
             if has_run and kind is FunctionType and not has_run(item):
-                pending.append([item.__closure__, item.__dict__ or None])
+                pending.append([item.__closure__, item.__defaults__, item.__kwdefaults__, item.__dict__ or None])
             elif kind is not dict or "__builtins__" not in item:
                 yield item
                 if kind not in ATOMS and (kind is not np.ndarray or item.dtype.hasobject):
