@@ -337,6 +337,21 @@ def test_hot_loops_are_compiled(monkeypatch, steps, unforced):
         assert "compiled  the loop at" in repr(tinyad.explain(waves, X, steps()))
 
 
+def test_a_hot_loop_is_not_compiled_again_for_each_stretch_of_its_range(monkeypatch, unforced):
+    def total(x, first):
+        for t in range(first + json.loads("0"), first + 500):
+            x = x + 1e-4 * np.sin(x + t)
+        return x.sum() * bool(refuse_compiling())
+
+    for name, value in {"HOT": 1e-3, "_WORTH_A_CALL": 0, "_plans": {}}.items():
+        monkeypatch.setattr(sites, name, value)
+    with options.using(backend=interpret):
+        for first in (0, 100, 200, 300):
+            assert tinyad.value_and_grad(total)(X, first)[0] == pytest.approx(total(X, first), rel=1e-12)
+    (site,) = (site for plan in sites._plans.values() for site in plan._loops.values())
+    assert 1 <= site._variants <= 2
+
+
 def test_what_follows_the_refused_line_is_compiled_at_once(unforced):
     def f(x, steps):
         scale = 1 + json.loads("0.5")

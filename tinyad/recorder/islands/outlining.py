@@ -17,8 +17,7 @@ from tinyad.frontend.source import Source, declare_source
 from tinyad.frontend.syntax.liveness import bound_names, contains, scope_of
 
 Loop = ast.For | ast.While
-ITEMS = "_items_"
-"""The parameter for the items that a loop has left."""
+_ITEMS, _BOUNDS = "_items_", ("_start_", "_stop_")
 
 _DEFERRED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.GeneratorExp, ast.ClassDef)
 _LOOKS_AT_FRAME = {"locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe"}
@@ -78,6 +77,13 @@ def _filled(template: str, place: ast.AST, **parts: Any) -> list[ast.stmt]:
 
 def _tuple(names: Sequence[str], context: Any) -> ast.Tuple:
     return ast.Tuple([ast.Name(name, context) for name in names], context)
+
+
+def items_left(items: Any) -> dict[str, Any]:
+    """The arguments that give them to a loop. A range goes by its bounds, or each would be compiled by itself."""
+    if type(items) is range and items.step == 1:
+        return {_ITEMS: range} | dict(zip(_BOUNDS, (items.start, items.stop), strict=True))
+    return {_ITEMS: items}
 
 
 class Outline:
@@ -147,7 +153,10 @@ class Outline:
         elif is_partial:
             assert isinstance(part, ast.For)
             body = [rest := copy.copy(part), ast.Return(_tuple(self.results_of_part(part), ast.Load()))]
-            rest.iter = ast.copy_location(ast.Name(ITEMS, ast.Load()), part.iter)
+            items: ast.expr = ast.Name(_ITEMS, ast.Load())
+            if _BOUNDS[0] in parameters:
+                items = ast.Call(items, [ast.Name(name, ast.Load()) for name in _BOUNDS], [])
+            rest.iter = ast.fix_missing_locations(ast.copy_location(items, part.iter))
         else:
             body = [part, ast.Return(_tuple(self.results(part), ast.Load()))]
         spec = ast.arguments([], [ast.arg(name) for name in parameters], None, [], [], None, [])

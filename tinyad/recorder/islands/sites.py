@@ -28,7 +28,7 @@ from tinyad.frontend.syntax.liveness import breaks
 from tinyad.ir.errors import UnsupportedError
 from tinyad.recorder import accounts, compiled, memory, reach, tape
 from tinyad.recorder.hooks import iteration
-from tinyad.recorder.islands.outlining import ITEMS, Loop, Outline
+from tinyad.recorder.islands.outlining import Loop, Outline, items_left
 from tinyad.recorder.kernels import Kernel
 from tinyad.recorder.watching import following
 from tinyad.recorder.watching.following import package_with
@@ -92,7 +92,10 @@ class LoopSite:
         before = compiling_seconds()
         entered = _entered(self.outline, self.loop, frame, **items)
         self._variants += compiling_seconds() > before
-        if compiling_seconds() > before and self._variants > 1 and not accounts.can_afford_compiling():
+        is_earned = (
+            self.seconds > _COMPILING_AN_OP * entered[0].size * self._variants or accounts.can_afford_compiling()
+        )
+        if compiling_seconds() > before and self._variants > 1 and not is_earned:
             raise TooLong("it would have to be compiled again")
         return entered
 
@@ -146,7 +149,7 @@ class _Run:
         site, frame, iterable = self._site, sys._getframe(1), self._iterable
         try:
             if type(iterable) in (range, list, tuple, np.ndarray):
-                entered = site.enter(frame, **{ITEMS: iterable[self._count :]})
+                entered = site.enter(frame, **items_left(iterable[self._count :]))
                 found = _run(site.name, *entered)
                 self._iterator, site.due = None, 0.0
                 return found
@@ -162,7 +165,7 @@ class _Run:
         if breaks(site.loop.body) or not _is_numbers(item) or not self._is_independent(frame):
             raise UnsupportedError("the loop's items cannot be drawn ahead of its iterations")
         if type(item) is int:  # before anything is drawn
-            site.enter(frame, **{ITEMS: range(item, item + site.batch)})
+            site.enter(frame, **items_left(range(item, item + site.batch)))
         try:
             self._drawn.extend(itertools.islice(self._iterator, site.batch - 1))
         except Exception as error:
@@ -172,7 +175,7 @@ class _Run:
             items = range(item, item + len(items))
         elif len(items) < _FIRST_BATCH:
             return None
-        entered = site.enter(frame, **{ITEMS: items})
+        entered = site.enter(frame, **items_left(items))
         started, compiling = perf_counter(), compiling_seconds()
         found = _run(site.name, *entered)
         if (
