@@ -96,7 +96,7 @@ def test_a_view_that_cython_returns_of_its_own_array_has_no_derivative():
         tinyad.grad(lambda x: pd.Series(x).rolling(3, win_type="triang").var().sum())(POINT)
 
 
-@pytest.mark.parametrize("text", ["nanstd(x, ddof=1)", "nanmedian(x)", "move_mean(x, 3, 2)", "push(x)"])
-def test_bottleneck(text):
-    compute = eval(f"lambda x: bottleneck.{text}", {"bottleneck": pytest.importorskip("bottleneck")})
-    oracle.check(lambda x: np.nansum(np.sin(compute(x * GAPS))), (POINT,), None)
+def test_reductions_do_without_an_accelerator(monkeypatch):
+    monkeypatch.setattr(pd.core.nanops, "_USE_BOTTLENECK", True)  # which raises below, unless it is installed
+    slopes = tinyad.grad(lambda x: pd.Series(x).var())(POINT)
+    np.testing.assert_allclose(slopes, 2 * (POINT - POINT.mean()) / (len(POINT) - 1))

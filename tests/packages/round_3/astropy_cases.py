@@ -46,4 +46,5 @@ CASES = [
     (star_positions, (np.array([40.0, 25.0, 12.0]),), None),
     (robust_scatter, (np.array([1.1, 0.7, 1.45, 0.93, 9.0, 1.27, 0.58, 1.02, 1.71]),), None),
 ]
-LIMITS = dict.fromkeys([supernova_moduli, star_positions], "refused")  # through Cython, and through ERFA
+# Through Cython, ERFA and Bottleneck, which Astropy uses if it is installed.
+LIMITS = dict.fromkeys([supernova_moduli, star_positions, robust_scatter], "refused")

@@ -1,4 +1,4 @@
-"""empyrical (risk and performance of portfolios). It brings Bottleneck, which pandas then uses too."""
+"""empyrical (risk and performance of portfolios)."""
 
 import empyrical
 import numpy as np
@@ -43,3 +43,4 @@ CASES = [
     (market_exposure, (WEIGHTS,), None),
     (steadiness, (WEIGHTS,), None),
 ]
+LIMITS = dict.fromkeys([risk_adjusted_return, drawdown, market_exposure, steadiness], "refused")  # through Bottleneck

@@ -9,6 +9,8 @@ from pandas._libs import algos, groupby, lib, missing, reshape
 from pandas._libs.arrays import NDArrayBacked
 from pandas._libs.tslibs import conversion
 from pandas._libs.window import aggregations
+from pandas.core import nanops
+from pandas.core.computation import expressions
 
 from tinyad.recorder import memory, moves, poison, reach
 from tinyad.recorder.calls import BY_OWNER, handles, passing
@@ -21,6 +23,8 @@ _INSPECTING = [getattr(lib, name) for name in dir(lib) if name.startswith(("is_"
 handles(*filter(callable, _INSPECTING), missing.checknull, missing.isnaobj, missing.is_matching_na)(passing)
 handles(lib.item_from_zerodim)(lambda _, x: moves.subscript(x, ()) if type(x) is np.ndarray and not x.ndim else x)
 handles(algos.rank_1d, algos.rank_2d, algos.nancorr_spearman, groupby.group_rank, aggregations.roll_rank)(passing)
+# Where optional accelerators are installed, pandas is told that they do not apply, and uses NumPy.
+handles(nanops._bn_ok_dtype, expressions._can_use_numexpr)(lambda *_, **__: False)
 
 
 @handles(*methods("copy delete repeat reshape ravel", NDArrayBacked))
