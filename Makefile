@@ -24,7 +24,7 @@ test-cuda: $(VENV)/has-dev
 # The tests of derivatives, and the whole table of library functions, with the recorder in the compiler's place.
 RECORDED := $(addprefix tests/,accuracy ad/test_calls.py contract ecosystem frontend generated lib linalg recorder)
 RECORDED += $(addprefix tests/test_,$(addsuffix .py,cases check_grad custom_derivative higher_order jacobian ode))
-RECORDED += $(addprefix tests/test_,$(addsuffix .py,pickling singular_points sparse split_mode vmap workloads))
+RECORDED += $(addprefix tests/test_,$(addsuffix .py,pickling searches singular_points sparse split_mode vmap workloads))
 
 test-recorded: $(VENV)/has-dev
 	TINYAD_RECORD=1 $(BIN)/python -m pytest -rx --ignore=tests/lib/test_table.py $(RECORDED)

@@ -11,6 +11,7 @@ if _sysconfig.get_config_var("Py_GIL_DISABLED"):
 from tinyad import interop
 from tinyad import lib as _lib  # noqa: F401  (fills the registry)
 from tinyad import ode as _ode  # noqa: F401
+from tinyad import searches as _searches  # noqa: F401
 from tinyad.api.custom import custom_derivative
 from tinyad.api.jacobians import hessian, hvp, jacobian
 from tinyad.api.transforms import grad, jit, jvp, prange, stop_gradient, value_and_grad, vjp

@@ -9,7 +9,7 @@ import io
 import linecache
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any
@@ -29,6 +29,7 @@ class Source:
     node: Definition
     file: str
     lines: tuple[str, ...]
+    is_as_written: bool = True
 
 
 class Original:
@@ -47,6 +48,9 @@ def original_code(function: Any) -> CodeType:
     code: CodeType = function.__code__
     return code.co_consts[-1].code if is_rewritten(code) else code
 
+
+REWRITERS: list[Callable[[Definition], Definition]] = []
+"""Each may give another tree for a user's function, with the same values and effects. Any object may be a constant."""
 
 _found: dict[tuple[CodeType, str], Source] = {}
 _offered: dict[Text, None] = {}
@@ -108,7 +112,10 @@ def find_source(function: FunctionType) -> Source | None:
     if key not in _found:
         for file, lines in _texts(function):
             if node := _matching_definition(code, lines):
-                _found[key] = Source(node, file, lines)
+                new = node
+                for rewriter in () if str(function.__globals__.get("__name__")).startswith("tinyad.") else REWRITERS:
+                    new = rewriter(new)
+                _found[key] = Source(new, file, lines, new is node)
                 break
     return _found.get(key)
 

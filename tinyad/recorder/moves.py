@@ -130,6 +130,8 @@ def like(value: Any, proxy: Any) -> Any:
     """`value`, which is new, with the derivative of `proxy`, which is equal to rounding."""
     if type(value) is tuple:
         return tuple(map(like, value, proxy))
+    if isinstance(value, float) and isinstance(proxy, float):
+        return with_positions(value, positions.get(id(proxy), 0))
     if not is_active(proxy) or (
         isinstance(value, ndarray) and isinstance(proxy, ndarray) and memory.share_positions(value, proxy)
     ):

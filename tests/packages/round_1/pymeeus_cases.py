@@ -43,4 +43,3 @@ CASES = [
     (distance_of_the_moon, (np.array([1.0023]),), None),
     (time_of_crossing, (np.array([-0.47, 0.11, 0.64]),), None),
 ]
-LIMITS = {true_anomaly: "wrong"}  # through a bisection, which is a step function

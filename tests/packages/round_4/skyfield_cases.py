@@ -51,4 +51,3 @@ CASES = [
     (orbital_elements, (np.array([7.0, 0.5, 1.0, 0.4, 7.2, 2.5]),), None),
     (coasting, (np.array([7.0, 0.5, 1.0, 0.4, 7.2, 2.5]),), None),
 ]
-LIMITS = {coasting: "wrong"}  # it solves Kepler's equation by bisection

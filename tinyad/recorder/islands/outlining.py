@@ -9,8 +9,9 @@ import __future__
 import ast
 import copy
 import functools
+import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from types import CodeType
+from types import CodeType, EllipsisType, NoneType
 from typing import Any
 
 from tinyad.frontend.source import Source, declare_source
@@ -21,6 +22,7 @@ _ITEMS, _BOUNDS = "_items_", ("_start_", "_stop_")
 
 _DEFERRED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.GeneratorExp, ast.ClassDef)
 _LOOKS_AT_FRAME = {"locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe"}
+_LITERALS = (str, bytes, int, float, complex, NoneType, EllipsisType)
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 
 _TAIL = """
@@ -167,8 +169,6 @@ class Outline:
 
     def with_sites(self, loops: Mapping[Loop, Any], tails: Any, starts: Collection[int]) -> CodeType | None:
         """The function, with calls of a site at each of the loops, and of `tails` before the statements `starts`."""
-        sites = {f"\0{k}": site for k, site in enumerate([tails, *loops.values()])}
-        constants = {id(site): ast.Constant(key) for key, site in sites.items()}
 
         def block(statements: Sequence[Any]) -> list[Any]:
             return [new for statement in statements for new in visit(statement)]
@@ -181,7 +181,7 @@ class Outline:
                 setattr(made, name, block(getattr(node, name)))
             if node not in loops:
                 return [made]
-            parts = {"SITE": constants[id(loops[node])], "BODY": made.body}
+            parts = {"SITE": ast.Constant(loops[node]), "BODY": made.body}
             parts["RESULTS"] = _tuple(self.results(node), ast.Store())
             if isinstance(node, ast.While):
                 return _filled(_WHILE, node.test, **parts, TEST=node.test)
@@ -189,7 +189,7 @@ class Outline:
             parts["SO_FAR"] = _tuple(self.results_of_part(node), ast.Store())
             return _filled(_FOR, node.iter, **parts, RUN=run, ITERABLE=node.iter, TARGET=node.target)
 
-        site = constants[id(tails)]
+        site = ast.Constant(tails)
         body = _filled("_next_ = SITE.enter()", self.body[0], SITE=site) if starts else []
         for index, statement in enumerate(self.body):
             body += _filled(_TAIL, statement, SITE=site, INDEX=ast.Constant(index)) if index in starts else []
@@ -200,10 +200,7 @@ class Outline:
         if code.co_freevars != self.code.co_freevars:
             return None
         inner = {_place(x): x for x in self.code.co_consts if isinstance(x, CodeType)}  # their source can be found
-        own = [
-            inner.get(_place(x), x) if isinstance(x, CodeType) else sites.get(x, x) if isinstance(x, str) else x
-            for x in code.co_consts
-        ]
+        own = [inner.get(_place(x), x) if isinstance(x, CodeType) else x for x in code.co_consts]
         return code.replace(co_consts=tuple(own))
 
     def _definition(self, spec: ast.arguments, body: list[Any], place: ast.AST) -> ast.FunctionDef:
@@ -214,12 +211,31 @@ class Outline:
 
     def _compiled(self, node: ast.FunctionDef, free: Sequence[str]) -> CodeType:
         module: Any = ast.parse(f"def outer({', '.join(free)}): pass")
-        module.body[0].body = [node]
+        objects: dict[Any, Any] = {}
+        module.body[0].body = [_with_literals(node, objects)]
         flags = self.code.co_flags & __future__.annotations.compiler_flag
-        code: CodeType = compile(module, self.code.co_filename, "exec", flags, dont_inherit=True)
+        with warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # a key may be called
+            code: CodeType = compile(module, self.code.co_filename, "exec", flags, dont_inherit=True)
         for name in ("outer", "_region_"):
             code = next(x for x in code.co_consts if isinstance(x, CodeType) and x.co_name == name)
-        return code.replace(co_name=self.code.co_name, co_qualname=self.code.co_qualname)
+        constants = tuple(objects.get(x, x) if isinstance(x, str) else x for x in code.co_consts)
+        return code.replace(co_name=self.code.co_name, co_qualname=self.code.co_qualname, co_consts=constants)
+
+
+def _with_literals(node: Any, objects: dict[Any, Any]) -> Any:
+    """A copy that Python can compile. Each constant that is no literal gives way to its key in `objects`."""
+    if isinstance(node, list):
+        return [_with_literals(item, objects) for item in node]
+    if not isinstance(node, ast.AST):
+        return node
+    made = copy.copy(node)
+    if isinstance(node, ast.Constant) and not isinstance(node.value, _LITERALS):
+        objects[key := f"\0{id(node.value)}"] = node.value
+        made.value = key
+        return made
+    for field, value in ast.iter_fields(node):
+        setattr(made, field, _with_literals(value, objects))
+    return made
 
 
 def _place(code: CodeType) -> Any:

@@ -233,7 +233,7 @@ class Plan:
             is_wanted = (self.is_hot or self.is_eager) and not self.original.co_flags & _RESUMABLE
             self._starts = [k for k in range(len(outline.body)) if is_wanted and k >= len(outline.body) - 64]
             self.start = self._start_from(0)
-            if self._loops or self.start is not None:
+            if self._loops or self.start is not None or not outline.source.is_as_written:
                 with_sites = outline.with_sites(self._loops, self, self._starts)
                 self._code = with_sites and rewrite(with_sites, self.original)
         self._code = self._code or following.rewritten(self.original)
@@ -308,7 +308,7 @@ _refused_at: dict[tuple[str, str], int] = {}
 
 def _code_for(function: FunctionType) -> CodeType | None:
     code = original_code(function)
-    if options.active.record or not reach.is_foreign(following.package_of(function)):
+    if not reach.is_foreign(following.package_of(function)):
         return None
     if len(_plans) > following.MAX_KEPT:
         _plans.clear()

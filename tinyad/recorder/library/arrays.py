@@ -52,7 +52,7 @@ _INSPECTING = """
     lexsort unravel_index ravel_multi_index broadcast datetime64 timedelta64 bool int8 int16 int32 uint8 uint16 uint32
     packbits unpackbits frompyfunc ndarray finfo iinfo errstate
 """
-handles(*methods(_INSPECTING, np), *methods("count_nonzero _monotonicity", _multiarray_umath))(passing)
+handles(*methods(_INSPECTING, np), *methods("count_nonzero _monotonicity _make_extobj", _multiarray_umath))(passing)
 calls.lets_be(multiarray.normalize_axis_index, ndarray.__new__, np.empty, np.zeros, np.dtype, ndarray)
 calls.lets_be(*methods("all any argmax argmin argsort argpartition nonzero searchsorted setflags transpose swapaxes"))
 calls.lets_be(

@@ -25,7 +25,7 @@ LIBRARIES = frozenset({"numpy", "scipy", "pandas", *sys.stdlib_module_names}) - 
 _IGNORED = frozenset({"logging", "warnings", "traceback", "linecache", "importlib", "abc", "typing", "weakref"})
 _IGNORED |= {"_weakrefset", "threading", "queue", "concurrent", "inspect", "dis", "ast", "sys"}
 """They only move references, or only write text for people to read."""
-_PLAIN_PARTS = ("tinyad.rules.", "tinyad.ode.", "tinyad.frontend.")
+_PLAIN_PARTS = ("tinyad.rules.", "tinyad.ode.", "tinyad.searches.tracking", "tinyad.frontend.")
 """The front end is met only where it takes the inputs of compiled code apart, or puts the results together."""
 _WRAPPERS: list[tuple[Any, str]] = [
     ((staticmethod, classmethod), "__func__"),

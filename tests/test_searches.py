@@ -1,0 +1,185 @@
+"""A hand-written search has the derivative of what it finds, and other loops keep that of the code as it ran."""
+
+import math
+from decimal import Decimal
+
+import numpy as np
+import pytest
+
+import tinyad
+from tests.cases.searches import SEARCHES, against_a_target, golden_section, sought
+from tests.sampling import sampled
+from tinyad import options
+
+POINTS = [np.array([3.1, 1.7]), np.array([8.0, 1.0])]  # some probes hit the second one's root, 2, exactly
+BY_NAME = {search.__name__: search for search in SEARCHES}
+MINIMA = {"golden_section", "golden_section_with_kept_values", "ternary"}
+
+
+@pytest.fixture(params=[False, True], ids=["compiled", "recorded"])
+def either_way(request):
+    with options.using(record=request.param):
+        yield
+
+
+def gradient_of_sought(p):
+    return sought(p) / 3 * np.array([1 / p[0], -1 / p[1]])
+
+
+def hessian_of_sought(p):
+    return sought(p) / 9 * np.array([[-2, -1], [-1, 4]]) / np.outer(p, p)
+
+
+@pytest.mark.parametrize("name", BY_NAME)
+def test_gradient(name, either_way):
+    search = BY_NAME[name]
+    for p in POINTS:
+        value, gradient = tinyad.value_and_grad(search)(p)
+        assert value == pytest.approx(search(p), rel=1e-7 if name in MINIMA else 1e-13)
+        np.testing.assert_allclose(gradient, gradient_of_sought(p), rtol=1e-5 if name in MINIMA else 1e-10)
+
+
+@pytest.mark.parametrize("name", sampled(BY_NAME, "against_a_target", "with_early_return", "golden_section"))
+def test_hessian(name, either_way):
+    hessian = tinyad.hessian(BY_NAME[name])(POINTS[0])
+    np.testing.assert_allclose(hessian, hessian_of_sought(POINTS[0]), rtol=1e-4 if name in MINIMA else 1e-9)
+
+
+def clamped(a, high=1.0, tolerance=1e-13):
+    low = 0.0
+    while high - low > tolerance:
+        middle = (low + high) / 2
+        low, high = (middle, high) if middle**2 < a else (low, middle)
+    return low
+
+
+def test_a_root_outside_the_bracket_gives_the_motion_of_its_end(either_way):
+    assert tinyad.grad(clamped, argnums=(0, 1))(4.0, 1.5) == pytest.approx((0, 1))
+    assert tinyad.grad(clamped, argnums=(0, 1))(2.0, 1.5) == pytest.approx((0.5 / math.sqrt(2), 0))
+
+
+def test_a_coarse_search_is_as_good_as_its_bracket(either_way):
+    assert tinyad.grad(clamped)(2.0, 3.0, 1e-4) == pytest.approx(0.5 / math.sqrt(2), rel=1e-3)
+
+
+def test_a_search_that_hits_its_root_at_once_has_no_slope_to_go_by(either_way):
+    def cube_root(a):
+        low, high = 0.0, 4.0
+        while True:
+            middle = (low + high) / 2
+            if middle**3 == a:
+                return middle
+            low, high = (middle, high) if middle**3 < a else (low, middle)
+
+    assert math.isnan(tinyad.grad(cube_root)(8.0))
+
+
+def test_a_search_that_closes_in_on_a_jump_has_none_either(either_way):
+    def edge(a):
+        low, high = 0.0, 4.1
+        for _ in range(50):
+            middle = (low + high) / 2
+            low, high = (middle, high) if middle * a + np.floor(middle * a) < 5.5 else (low, middle)
+        return low
+
+    assert math.isnan(tinyad.grad(edge)(1.3))
+
+
+def bouncing(p):
+    height, speed = p[0], 0.0
+    for _ in range(300):
+        trial = height + 0.01 * speed
+        if trial < 0:
+            speed = -p[1] * speed / 2
+        else:
+            height, speed = trial, speed - 0.0981
+    return height
+
+
+def with_backtracking(p):
+    x, step = p[0], 1.0
+    for _ in range(6):
+        step *= 0.5
+        trial = x - step
+        if (trial - p[1]) ** 2 < (x - p[1]) ** 2:
+            x = trial
+    return x * p[1]
+
+
+def arithmetic_geometric_mean(p):
+    a, b = p[0], p[1]
+    while abs(a - b) > 1e-15:
+        mean = (a + b) / 2
+        a, b = mean, math.sqrt(a * b)
+    return a
+
+
+def smoothed_peak(p):
+    level = p[1]
+    for k in range(20):
+        trial = (level + p[0] * math.sin(k)) / 2
+        if trial > 0.3:
+            level = trial
+    return level
+
+
+@pytest.mark.parametrize("function", [bouncing, with_backtracking, arithmetic_geometric_mean, smoothed_peak])
+def test_a_loop_that_only_looks_like_a_search(function, either_way):
+    p = POINTS[0]
+    expected = [(function(p + h) - function(p - h)) / 2e-7 for h in 1e-7 * np.eye(2)]
+    np.testing.assert_allclose(tinyad.grad(function)(p), expected, rtol=1e-6, atol=1e-8)
+
+
+def test_the_function_is_called_no_more_often(any_python):
+    calls = []
+
+    def root(a):
+        low, high = 0.0, 3.0
+        for _ in range(40):
+            middle = (low + high) / 2
+            low, high = (middle, high) if (calls.append(middle) or middle**2) < a else (low, middle)
+        return low
+
+    root(2.0)
+    plain = calls.copy()
+    assert tinyad.grad(root)(2.0) == pytest.approx(0.5 / math.sqrt(2))
+    assert calls == plain + plain
+
+
+def test_searches_among_other_numbers_are_left_alone(any_python):
+    def halving(low, high, target, half):
+        for _ in range(30):
+            middle = (low + high) / half
+            low, high = (middle, high) if middle * middle < target else (low, middle)
+        return low
+
+    def scaled(x):
+        found = halving(Decimal(0), Decimal(2), Decimal(2), 2), halving(np.float32(0), np.float32(2), 2, 2)
+        assert [type(root) for root in found] == [Decimal, np.float32]
+        return x * float(found[0])
+
+    assert tinyad.grad(scaled)(1.0) == scaled(1.0)
+
+
+def test_in_single_precision(either_way):
+    value, slope = tinyad.value_and_grad(clamped)(np.float32(2), np.float32(3), 1e-6)
+    assert value == clamped(np.float32(2), np.float32(3), 1e-6)
+    assert slope == pytest.approx(0.5 / math.sqrt(2), rel=1e-2)
+
+
+def test_under_other_transforms(only_compiled):
+    assert tinyad.jit(against_a_target)(POINTS[0]) == against_a_target(POINTS[0])
+    gradients = tinyad.vmap(tinyad.grad(against_a_target))(np.array(POINTS))
+    np.testing.assert_allclose(gradients, [gradient_of_sought(p) for p in POINTS], rtol=1e-10)
+    assert tinyad.check_grad(against_a_target, POINTS[0]).oracle == "SymPy"
+
+
+@pytest.mark.filterwarnings("ignore:.*recorded for over a second")
+def test_in_a_hot_loop_of_a_recorded_function(any_python):
+    def total(p):
+        found = []
+        for k in range(100):
+            found.append(golden_section(p) + against_a_target(p) + float(Decimal(k)))
+        return np.mean(found)
+
+    np.testing.assert_allclose(tinyad.grad(total)(POINTS[0]), 2 * gradient_of_sought(POINTS[0]), rtol=1e-5)

@@ -1,0 +1,170 @@
+"""Gives the points of a bracket the derivative of the zero that it closes in on. This is both compiled and recorded.
+
+A test's *residual* is the number whose sign it takes. Once the last three residuals lie on a line, a secant step from
+the probe has the derivative of the zero, to within the bracket's width. The points take that derivative and keep their
+values. The next residual then corrects what error is left, in derivatives of every order.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyad.api.transforms import stop_gradient
+from tinyad.frontend.calls import also_compiled, call, compiled
+from tinyad.frontend.registry import implements
+from tinyad.frontend.stage import builder
+from tinyad.frontend.values import number_type
+from tinyad.ir.ops import ad
+from tinyad.lib.core import arrays
+from tinyad.recorder.calls import lets_be
+from tinyad.recorder.rules import with_derivative_of
+
+_AGREEMENT = 0.01  # of two slopes
+_SHRINKING = 0.9  # a search's moves shrink faster
+_REACH = 3.0  # how many moves away a zero within the bracket can be
+_MANY_CROSSINGS = 10
+_ONE, _NAN = np.float64(1), np.float64(np.nan)
+
+
+class _History(NamedTuple):
+    """Of one test, with an element for each of the searches that it serves. It has no derivative."""
+
+    probe: Any
+    residual: Any
+    move: Any
+    slope: Any
+    crossings: Any
+    is_close: Any  # whether the slope is good for a step to the zero
+    has_been_close: Any
+    is_at_zero: Any  # or at a jump over zero
+
+
+class _Track(NamedTuple):
+    history: _History
+    residual: Any
+    zero: Any
+    has_run: bool = True
+
+
+@also_compiled
+def started(end: Any = None) -> _Track:
+    """It has the shape of the bracket, since compiled code is much larger if that changes."""
+    unknown = np.full(end.shape, np.nan) if _is_array(end) and _is_float(end) else _NAN
+    no = unknown > 0
+    return _Track(_History(unknown, unknown, unknown, unknown, 0 * no, no, no, no), unknown, unknown, False)
+
+
+@also_compiled
+def sampled(track: _Track, probe: Any, left: Any, right: Any = 0.0) -> _Track:
+    if not _are_numbers(probe, left, right):
+        return track
+    history = _extended(track.history, probe, left, right)
+    if not _is_array(history.is_close):
+        residual = _ONE * left - right if history.is_close | history.is_at_zero else _NAN
+        return _Track(history, residual, probe - residual / history.slope if history.is_close else _NAN)
+    with np.errstate(all="ignore"):
+        residual = _ONE * left - right
+        step = np.where(history.is_close, residual, 0) / np.where(history.is_close, history.slope, 1)
+        return _Track(history, residual, probe - step)
+
+
+@also_compiled
+def compared(track: _Track, first: Any, second: Any, left: Any, right: Any) -> _Track:
+    """A minimum is a zero of the slope between two probes."""
+    if not (_is_float(first) and _fits(second, first) and _fits(left, first) and _fits(right, first)):
+        return track
+    with np.errstate(all="ignore"):
+        gap = first - second
+        return sampled(track, first - gap / 2, (left - right) / (gap + (gap == 0)))
+
+
+@also_compiled
+def adjusted(point: Any, is_in_place: bool, *tracks: _Track) -> Any:
+    for track in tracks:
+        point = _moved(point, is_in_place, track.history.is_close, track.zero)
+    return point
+
+
+@also_compiled
+def ended(point: Any, is_in_place: bool, *tracks: _Track) -> Any:
+    """A search may stop at a zero before it has a slope, or close in on a jump. Its derivative is then NaN."""
+    for track in tracks:
+        is_lost = track.history.is_at_zero
+        for other in tracks:
+            if _fits(other.zero, track.zero):
+                is_lost = is_lost & ~other.history.has_been_close
+        if _is_array(is_lost) or is_lost:
+            with np.errstate(all="ignore"):
+                unknown = np.exp(np.where(is_lost, track.residual, 0)) * np.nan  # in every order
+            point = _moved(point, is_in_place, is_lost, unknown)
+    return adjusted(point, is_in_place, *tracks)
+
+
+@also_compiled
+def _moved(point: Any, is_in_place: bool, where: Any, model: Any) -> Any:
+    if not _is_array(where):
+        return with_derivative_of(point, model) if where and _fits(point, model) else point
+    if not _fits(point, model):
+        return point
+    moved = np.where(where, with_derivative_of(point, model), point)
+    if is_in_place:
+        point[...] = moved
+    return point if is_in_place else moved
+
+
+def _extended(last: _History, probe: Any, left: Any, right: Any) -> _History:
+    with np.errstate(all="ignore"):
+        residual = _ONE * left - right
+        if _is_array(probe) and not _fits(residual, probe):
+            return started().history
+        if _is_array(last.probe) and not _fits(last.probe, residual):
+            last = started(residual).history
+        probe = probe * (np.ones_like(residual) if _is_array(residual) else _ONE)  # many searches may start as one
+        move, change, size = probe - last.probe, residual - last.residual, abs(residual)
+        slope = change / move
+        crossings = last.crossings + (np.sign(residual) * np.sign(last.residual) <= 0)
+        is_near = (crossings > 0) & (abs(move) < _SHRINKING * abs(last.move)) & (size <= _REACH * abs(change))
+        is_close = is_near & (abs(slope - last.slope) < _AGREEMENT * abs(slope))
+        is_at_zero = (size <= 1e-9 * abs(last.residual)) | (size < 1e-15) | (crossings >= _MANY_CROSSINGS)
+        return _History(probe, residual, move, slope, crossings, is_close, last.has_been_close | is_close, is_at_zero)
+
+
+@also_compiled
+def _are_numbers(probe: Any, left: Any, right: Any) -> bool:
+    return _is_float(probe) and (_is_float(left) or _is_integer(left)) and (_is_float(right) or _is_integer(right))
+
+
+@also_compiled
+def _fits(value: Any, model: Any) -> bool:
+    """Whether it holds floats, in the shape of the other."""
+    return _is_float(value) and getattr(value, "shape", ()) == getattr(model, "shape", ())
+
+
+@also_compiled
+def _is_array(value: Any) -> bool:
+    return type(value) is np.ndarray
+
+
+@also_compiled
+def _is_float(value: Any) -> bool:
+    return isinstance(value, float | np.floating) or (_is_array(value) and value.ndim > 0 and value.dtype.kind == "f")
+
+
+@also_compiled
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, int | np.integer) or (_is_array(value) and value.dtype.kind == "i")
+
+
+@implements(with_derivative_of)
+def _with_derivative_of(value: Any, model: Any) -> Any:
+    given = number_type(value)
+    dtype = given.dtype if given else value.dtype
+    made = arrays.elementwise(lambda *both: builder().emit(ad.surrogate, *both), [value, model], [dtype] * 2, dtype)
+    return call(float, made) if given and given.weak else made
+
+
+# A history is made where no derivative can follow.
+lets_be(started, _extended, _are_numbers, _fits, _is_array)
+implements(_extended)(lambda *args: compiled(_extended)(*stop_gradient(args)))
