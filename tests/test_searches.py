@@ -13,7 +13,7 @@ from tinyad import options
 
 POINTS = [np.array([3.1, 1.7]), np.array([8.0, 1.0])]  # some probes hit the second one's root, 2, exactly
 BY_NAME = {search.__name__: search for search in SEARCHES}
-MINIMA = {"golden_section", "golden_section_with_kept_values", "ternary"}
+MINIMA = {"golden_section": 1e-5, "golden_section_with_kept_values": 1e-4, "ternary": 1e-5}  # with their accuracies
 
 
 @pytest.fixture(params=[False, True], ids=["compiled", "recorded"])
@@ -36,13 +36,20 @@ def test_gradient(name, either_way):
     for p in POINTS:
         value, gradient = tinyad.value_and_grad(search)(p)
         assert value == pytest.approx(search(p), rel=1e-7 if name in MINIMA else 1e-13)
-        np.testing.assert_allclose(gradient, gradient_of_sought(p), rtol=1e-5 if name in MINIMA else 1e-10)
+        np.testing.assert_allclose(gradient, gradient_of_sought(p), rtol=MINIMA.get(name, 1e-10))
 
 
 @pytest.mark.parametrize("name", sampled(BY_NAME, "against_a_target", "with_early_return", "golden_section"))
 def test_hessian(name, either_way):
     hessian = tinyad.hessian(BY_NAME[name])(POINTS[0])
-    np.testing.assert_allclose(hessian, hessian_of_sought(POINTS[0]), rtol=1e-4 if name in MINIMA else 1e-9)
+    expected = np.full((2, 2), np.nan) if name.endswith("kept_values") else hessian_of_sought(POINTS[0])
+    np.testing.assert_allclose(hessian, expected, rtol=1e-4 if name in MINIMA else 1e-9)
+
+
+def test_a_kept_value_does_not_magnify_rounding(only_compiled):
+    gradient = tinyad.grad(BY_NAME["golden_section_with_kept_values"])
+    for p in np.random.default_rng(0).uniform(0.5, 9, (2000, 2)):
+        np.testing.assert_allclose(gradient(p), gradient_of_sought(p), rtol=1e-3)
 
 
 def clamped(a, high=1.0, tolerance=1e-13):
@@ -58,8 +65,16 @@ def test_a_root_outside_the_bracket_gives_the_motion_of_its_end(either_way):
     assert tinyad.grad(clamped, argnums=(0, 1))(2.0, 1.5) == pytest.approx((0.5 / math.sqrt(2), 0))
 
 
-def test_a_coarse_search_is_as_good_as_its_bracket(either_way):
-    assert tinyad.grad(clamped)(2.0, 3.0, 1e-4) == pytest.approx(0.5 / math.sqrt(2), rel=1e-3)
+def test_a_coarse_search_has_the_derivative_of_its_step(either_way):
+    assert tinyad.grad(clamped, argnums=(0, 1))(2.0, 3.0, 1e-3) == pytest.approx((0, clamped(2.0, 3.0, 1e-3) / 3))
+    assert tinyad.grad(clamped)(2.0, 3.0, 1e-6) == pytest.approx(0.5 / math.sqrt(2), rel=1e-6)
+
+
+def test_a_second_derivative_is_never_half_corrected(either_way):
+    curvatures = [tinyad.grad(tinyad.grad(clamped))(2.0, 3.0, 2.0**-k) for k in range(12, 22)]
+    assert curvatures[0] == 0
+    assert curvatures[-1] == pytest.approx(-0.25 / 2**1.5, rel=1e-4)
+    assert all(x == 0 or math.isnan(x) or x == pytest.approx(curvatures[-1], rel=1e-4) for x in curvatures)
 
 
 def test_a_search_that_hits_its_root_at_once_has_no_slope_to_go_by(either_way):
@@ -123,7 +138,35 @@ def smoothed_peak(p):
     return level
 
 
-@pytest.mark.parametrize("function", [bouncing, with_backtracking, arithmetic_geometric_mean, smoothed_peak])
+def spring_that_is_stiffer_on_one_side(p):
+    x, v = p[0], -p[1]
+    for _ in range(200):
+        x += 0.1 * v
+        v -= 0.1 * x + 0.15 * v if x > 0 else 0.3 * x + 0.15 * v
+    return x * 1e6
+
+
+def coasting_into_another_medium(p):
+    x, speed = 0.0, p[1]
+    for _ in range(30):
+        speed *= 0.8
+        x += speed if x < p[0] else 0.5 * speed
+    return x
+
+
+def alternating_series(p):
+    total, term = 0.0, p[0]
+    for _ in range(30):
+        term *= -0.6
+        total += term if total < 0 else p[1] * term
+    return total
+
+
+LOOKALIKES = [bouncing, with_backtracking, arithmetic_geometric_mean, smoothed_peak]
+LOOKALIKES += [spring_that_is_stiffer_on_one_side, coasting_into_another_medium, alternating_series]
+
+
+@pytest.mark.parametrize("function", LOOKALIKES)
 def test_a_loop_that_only_looks_like_a_search(function, either_way):
     p = POINTS[0]
     expected = [(function(p + h) - function(p - h)) / 2e-7 for h in 1e-7 * np.eye(2)]

@@ -29,6 +29,7 @@ class Test(NamedTuple):
 
     operands: tuple[ast.expr, ...]
     probes: tuple[ast.expr, ...]
+    is_kept: bool = False  # whether one of the two is left from the last test
 
 
 class Search(NamedTuple):
@@ -48,7 +49,7 @@ def searches_in(loop: ast.For | ast.While) -> list[Search]:
             bracket = _Bracket(body, place)
         except _NoBracket:
             continue
-        if tests := bracket.tests():
+        if (tests := bracket.tests()) and bracket.is_narrowed_by(tests):
             ends = [body.writes[end][0] for end in bracket.points if end not in body.probes]
             found[frozenset(bracket.points)] = Search(bracket.probes, ends, tests)
     return list(found.values())
@@ -63,7 +64,7 @@ class _Body:
         for write in self.all_writes:
             if (place := place_of(write.target)) and not write.is_partial:
                 self.writes[place].append(write)
-        self.copied = {place_of(write.value) for write in self.all_writes if self.is_choice(write)}
+        self.copied = {place_of(write.value) or "" for write in self.all_writes if self.is_choice(write)}
         self.steps = {place for place in self.writes if self._is_step(place)}
         self.copies = {place for place, writes in self.writes.items() if all(map(self.is_copy, writes))}
         moved = {place for place, writes in self.writes.items() if any(place in _read_by(write) for write in writes)}
@@ -82,6 +83,8 @@ class _Body:
         first, *others = self.writes[place]
         value = first.value
         if not isinstance(value, ast.BinOp) or not isinstance(value.op, ast.Mult | ast.Div):
+            return False
+        if any(isinstance(node, ast.USub) for node in ast.walk(value)):  # the term of an alternating series
             return False
         is_in_both_arms = len(others) == 1 and others[0].conditions == first.conditions
         is_always = is_in_both_arms if others else not first.conditions
@@ -127,11 +130,13 @@ class _Bracket:
         self.body, self.points = body, [probe]
         self.probes: list[Write] = []
         self.conditions: list[ast.expr] = []
+        self.steps: set[str] = set()
         for point in self.points:
             for write in body.writes[point]:
                 terms = self._terms(write.value, ())
                 self.points += sorted(terms - body.steps - set(self.points))
                 self.conditions += write.conditions
+                self.steps |= terms & body.steps
                 if not body.is_copy(write):
                     self.probes.append(write)
                 if write.loop is not body.loop or not terms or (len(terms) > 1) == body.is_copy(write):
@@ -181,6 +186,26 @@ class _Bracket:
                     found += self._by_sign(operand)
         return list({test.operands: test for test in found}.values())
 
+    def is_narrowed_by(self, tests: list[Test]) -> bool:
+        """Time steps with a switch, as of a spring that is stiffer on one side, are weighted sums under tests too."""
+        if {place_of(probe) for test in tests for probe in test.probes} != self._targets.keys():
+            return False
+        copies = [write for point in self.points for write in self.body.writes[point] if self.body.is_copy(write)]
+        ends = {place_of(write.target) for write in copies if place_of(write.value) in self._targets}
+        ends -= self._targets.keys()
+        if not all(map(self.body.is_choice, copies)):
+            return False
+        if self.steps:
+            is_stepping = all(self._takes_a_step(write.value) for write in self.probes)
+            return is_stepping and len(self._targets) == 1 and len(copies) == len(ends) == len(self.points) - 1 <= 1
+        return len(ends) == 2 and not any(place_of(write.target) in _read_by(write) for write in self.probes)
+
+    def _takes_a_step(self, node: ast.expr | None) -> bool:
+        if not isinstance(node, ast.BinOp) or not isinstance(node.op, ast.Add | ast.Sub):
+            return False
+        pairs = (node.left, node.right), (node.right, node.left)
+        return any(place_of(start) in self.points and self._terms(step, ()) <= self.steps for start, step in pairs)
+
     def _steering(self, node: ast.expr | None, path: tuple[str, ...]) -> Iterator[Test]:
         parts: list[ast.expr] = []
         match node:
@@ -203,7 +228,8 @@ class _Bracket:
     def _comparing(self, left: ast.expr, right: ast.expr) -> Iterator[Test]:
         first, second = self._probes_in(left), self._probes_in(right)
         if len(first) == len(second) == 1 and first != second:
-            yield Test((left, right), (*first, *second))
+            is_kept = any(map(self.body.is_copy, self.body.writes[place_of(first[0]) or ""]))
+            yield Test((left, right), (*first, *second), is_kept)
         elif zeros := [side for side in (left, right) if isinstance(side, ast.Constant) and side.value == 0]:
             yield from self._by_sign(left if zeros[0] is right else right)
         elif probe := self._sole_probe(left, right):

@@ -94,8 +94,10 @@ class _Rewriter(ast.NodeTransformer):
     def _track(self, test: Test) -> str:
         self._count += 1
         track, names = f"_track_{self._count}_", [f"_{side}_{self._count}_" for side in ("left", "right")]
-        sample = tracking.sampled if len(test.probes) == 1 else tracking.compared
-        sampling = _call(sample, track, *test.probes, *names[: len(test.operands)])
+        if len(test.probes) == 1:
+            sampling = _call(tracking.sampled, track, *test.probes, *names[: len(test.operands)])
+        else:
+            sampling = _call(tracking.compared, track, *test.probes, *names, ast.Constant(test.is_kept))
         for operand, name in zip(test.operands, names, strict=False):
             then = ast.NamedExpr(ast.Name(track, ast.Store()), sampling) if operand is test.operands[-1] else None
             self._named.setdefault(operand, []).append((name, then and _at(then, operand)))

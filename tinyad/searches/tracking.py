@@ -2,7 +2,10 @@
 
 A test's *residual* is the number whose sign it takes. Once the last three residuals lie on a line, a secant step from
 the probe has the derivative of the zero, to within the bracket's width. The points take that derivative and keep their
-values. The next residual then corrects what error is left, in derivatives of every order.
+values. Each later residual corrects what error is left, and makes the derivative of one more order right.
+
+This starts only when the bracket is very narrow. A search that stops sooner has steps that finite differences can see,
+and keeps the derivative of the code as it ran.
 """
 
 from __future__ import annotations
@@ -11,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinyad.api.custom import calls as staged_rules
 from tinyad.api.transforms import stop_gradient
 from tinyad.frontend.calls import also_compiled, call, compiled
 from tinyad.frontend.registry import implements
@@ -19,12 +23,13 @@ from tinyad.frontend.values import number_type
 from tinyad.ir.ops import ad
 from tinyad.lib.core import arrays
 from tinyad.recorder.calls import lets_be
-from tinyad.recorder.rules import with_derivative_of
+from tinyad.recorder.rules import derivative_order, with_derivative_of
 
+_FINE = 1e-5  # a move, relative to the largest probe
 _AGREEMENT = 0.01  # of two slopes
 _SHRINKING = 0.9  # a search's moves shrink faster
 _REACH = 3.0  # how many moves away a zero within the bracket can be
-_MANY_CROSSINGS = 10
+_MANY_TURNS = 10
 _ONE, _NAN = np.float64(1), np.float64(np.nan)
 
 
@@ -33,11 +38,12 @@ class _History(NamedTuple):
 
     probe: Any
     residual: Any
+    scale: Any
     move: Any
     slope: Any
-    crossings: Any
+    turns: Any  # how often it has come back towards the zero
     is_close: Any  # whether the slope is good for a step to the zero
-    has_been_close: Any
+    corrections: Any  # how often it has been close
     is_at_zero: Any  # or at a jump over zero
 
 
@@ -53,7 +59,9 @@ def started(end: Any = None) -> _Track:
     """It has the shape of the bracket, since compiled code is much larger if that changes."""
     unknown = np.full(end.shape, np.nan) if _is_array(end) and _is_float(end) else _NAN
     no = unknown > 0
-    return _Track(_History(unknown, unknown, unknown, unknown, 0 * no, no, no, no), unknown, unknown, False)
+    return _Track(
+        _History(unknown, unknown, unknown, unknown, unknown, 0 * no, no, 0 * no, no), unknown, unknown, False
+    )
 
 
 @also_compiled
@@ -62,7 +70,7 @@ def sampled(track: _Track, probe: Any, left: Any, right: Any = 0.0) -> _Track:
         return track
     history = _extended(track.history, probe, left, right)
     if not _is_array(history.is_close):
-        residual = _ONE * left - right if history.is_close | history.is_at_zero else _NAN
+        residual = _ONE * left - right if history.is_at_zero | (history.corrections > 0) else _NAN
         return _Track(history, residual, probe - residual / history.slope if history.is_close else _NAN)
     with np.errstate(all="ignore"):
         residual = _ONE * left - right
@@ -71,13 +79,25 @@ def sampled(track: _Track, probe: Any, left: Any, right: Any = 0.0) -> _Track:
 
 
 @also_compiled
-def compared(track: _Track, first: Any, second: Any, left: Any, right: Any) -> _Track:
-    """A minimum is a zero of the slope between two probes."""
+def compared(track: _Track, first: Any, second: Any, left: Any, right: Any, is_kept: bool) -> _Track:
+    """A minimum is a zero of the slope between two probes.
+
+    One that is kept for the next test, with its value, has an older derivative than the other once that is
+    corrected. Their slope would magnify rounding beyond use, so the first correction then stands.
+    """
     if not (_is_float(first) and _fits(second, first) and _fits(left, first) and _fits(right, first)):
         return track
     with np.errstate(all="ignore"):
         gap = first - second
-        return sampled(track, first - gap / 2, (left - right) / (gap + (gap == 0)))
+        new = sampled(track, first - gap / 2, (left - right) / (gap + (gap == 0)))
+    if not is_kept:
+        return new
+    stands = track.history.is_close
+    if not _is_array(new.zero):
+        return track if stands else new
+    is_close = stands | new.history.is_close
+    history = new.history._replace(is_close=is_close, corrections=1 * is_close)
+    return _Track(history, new.residual, np.where(stands, track.zero, new.zero))
 
 
 @also_compiled
@@ -89,17 +109,18 @@ def adjusted(point: Any, is_in_place: bool, *tracks: _Track) -> Any:
 
 @also_compiled
 def ended(point: Any, is_in_place: bool, *tracks: _Track) -> Any:
-    """A search may stop at a zero before it has a slope, or close in on a jump. Its derivative is then NaN."""
+    """A search may stop before it has had enough slopes, or close in on a jump. Its derivative is then NaN."""
+    point = adjusted(point, is_in_place, *tracks)
     for track in tracks:
-        is_lost = track.history.is_at_zero
+        is_lost = track.history.is_at_zero | (track.history.corrections > 0)
         for other in tracks:
             if _fits(other.zero, track.zero):
-                is_lost = is_lost & ~other.history.has_been_close
+                is_lost = is_lost & (other.history.corrections < derivative_order())
         if _is_array(is_lost) or is_lost:
             with np.errstate(all="ignore"):
                 unknown = np.exp(np.where(is_lost, track.residual, 0)) * np.nan  # in every order
             point = _moved(point, is_in_place, is_lost, unknown)
-    return adjusted(point, is_in_place, *tracks)
+    return point
 
 
 @also_compiled
@@ -124,11 +145,15 @@ def _extended(last: _History, probe: Any, left: Any, right: Any) -> _History:
         probe = probe * (np.ones_like(residual) if _is_array(residual) else _ONE)  # many searches may start as one
         move, change, size = probe - last.probe, residual - last.residual, abs(residual)
         slope = change / move
-        crossings = last.crossings + (np.sign(residual) * np.sign(last.residual) <= 0)
-        is_near = (crossings > 0) & (abs(move) < _SHRINKING * abs(last.move)) & (size <= _REACH * abs(change))
-        is_close = is_near & (abs(slope - last.slope) < _AGREEMENT * abs(slope))
-        is_at_zero = (size <= 1e-9 * abs(last.residual)) | (size < 1e-15) | (crossings >= _MANY_CROSSINGS)
-        return _History(probe, residual, move, slope, crossings, is_close, last.has_been_close | is_close, is_at_zero)
+        is_homing = (np.sign(change) * np.sign(last.residual) <= 0) & (abs(move) < _SHRINKING * abs(last.move))
+        turns = last.turns + (is_homing & (np.sign(move) * np.sign(last.move) < 0))
+        scale, bend = np.fmax(last.scale, abs(probe)), abs(slope - last.slope) / abs(slope)
+        is_fine = (turns > 0) & (abs(move) < _FINE * scale)
+        is_hit = (size <= 1e-9 * abs(last.residual)) | ((size < 1e-15) & np.isnan(last.residual))
+        is_straight = (is_fine & (bend < _AGREEMENT)) | (is_hit & (bend < _FINE))
+        is_close = is_homing & is_straight & (size <= _REACH * abs(change))
+        is_at_zero = is_hit | (is_fine & (turns >= _MANY_TURNS))
+        return _History(probe, residual, scale, move, slope, turns, is_close, last.corrections + is_close, is_at_zero)
 
 
 @also_compiled
@@ -167,4 +192,5 @@ def _with_derivative_of(value: Any, model: Any) -> Any:
 
 # A history is made where no derivative can follow.
 lets_be(started, _extended, _are_numbers, _fits, _is_array)
+implements(derivative_order)(staged_rules.derivative_order)
 implements(_extended)(lambda *args: compiled(_extended)(*stop_gradient(args)))
