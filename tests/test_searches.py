@@ -210,6 +210,25 @@ def test_in_single_precision(either_way):
     assert slope == pytest.approx(0.5 / math.sqrt(2), rel=1e-2)
 
 
+ROUNDINGS = {
+    "float": lambda p, digits: round(float(p[0]), digits),
+    "scalar": lambda p, digits: round(p[0], ndigits=digits),
+    "single": lambda p, digits: np.round(np.float32(p[0]), digits),
+    "array": lambda p, digits: p.round(digits)[0],
+    "complex": lambda p, digits: np.around(p * (1 + 1j), digits)[0].imag,
+    "out": lambda p, digits: np.round(p, digits, out=np.empty(2))[0],
+}
+
+
+@pytest.mark.parametrize("name", ROUNDINGS)
+@pytest.mark.parametrize(("digits", "slope"), [(5, 0), (6, 1)])
+def test_only_fine_rounding_keeps_the_derivative(name, digits, slope, either_way):
+    p, rounding = np.array([math.pi, 1.0]), ROUNDINGS[name]
+    value, gradient = tinyad.value_and_grad(lambda p: rounding(p, digits) + 0 * p[1])(p)
+    assert value == rounding(p, digits)
+    assert gradient.tolist() == [slope, 0]
+
+
 def test_under_other_transforms(only_compiled):
     assert tinyad.jit(against_a_target)(POINTS[0]) == against_a_target(POINTS[0])
     gradients = tinyad.vmap(tinyad.grad(against_a_target))(np.array(POINTS))

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from tinyad.frontend.objects.cache_entries import Entries
-from tinyad.recorder import last_results, memory, poison, reach, tape, trees
+from tinyad.lib.numpy.pointwise import FINE_DECIMALS
+from tinyad.recorder import last_results, memory, moves, poison, reach, tape, trees
 from tinyad.recorder.causes import Cause
 from tinyad.recorder.places import Place
 from tinyad.recorder.watching.calling import call
@@ -84,6 +85,9 @@ def look_up(method: Callable[..., Any], mapping: Any, key: Any, /, *rest: Any) -
 
 
 def note_rounded(result: Any, source: Any, digits: Any) -> Any:
+    """A number that has lost its derivative may still find an item that should have one."""
+    if digits >= FINE_DECIMALS and trees.is_inexact(source):
+        return moves.like(result, source)
     if digits > 0 and (place := memory.place_of(source)) and np.size(result) <= _KEY_SIZE:
         _rounded.update(dict.fromkeys([*np.ravel(result).tolist(), np.asarray(result).tobytes()], (place, digits)))
     return result

@@ -16,9 +16,12 @@ from tinyad.ir.core import Value
 from tinyad.ir.ops import ad, arith
 from tinyad.lib.core import arrays
 from tinyad.lib.core.arrays import as_array, deliver, unwrapped
+from tinyad.lib.core.routines import as_ufunc
 from tinyad.lib.numpy import creation, indexing, reductions
 from tinyad.lib.numpy.ufuncs import KERNELS, apply, as_operand, choose, op
 
+FINE_DECIMALS = 6
+"""Rounding to so many decimals only tidies a number, as a cast to float32 does, and so keeps its derivative."""
 _ROUNDS_INTEGERS_IN_PLACE = np.round(_INTEGERS := np.arange(2)) is _INTEGERS  # as older NumPys do
 
 
@@ -62,8 +65,12 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     elif places < 0:
         rounded = apply(np.rint, array / scale) * scale
     else:
-        rounded = apply(np.rint, array * scale) / scale
+        rounded = tidied(apply(np.rint, array * scale) / scale, array, places)
     return deliver(unwrapped(as_array(rounded, array.dtype)), out)
+
+
+def tidied(rounded: Any, original: Any, places: int) -> Any:
+    return as_ufunc(ad.surrogate)(rounded, original) if places >= FINE_DECIMALS else rounded
 
 
 implements(np.fix)(lambda x, out=None: apply(np.trunc, x, out=out))

@@ -39,6 +39,7 @@ from tinyad.frontend.values.text import Text
 from tinyad.ir.ops import math
 from tinyad.lib.core import arrays
 from tinyad.lib.numpy import ufuncs
+from tinyad.lib.numpy.pointwise import tidied
 
 _INT_LIMIT = 2.0**63
 _EXACT_POWERS = 22  # of ten, in a float
@@ -119,10 +120,11 @@ def round_(number: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
         return int_(number if is_integer(number) else ufuncs.apply(np.rint, number))
     if number.weak and number.dtype.kind == "f" and 0 < static(ndigits, "the number of digits") <= _EXACT_POWERS:
-        return _round_decimals(number, 10.0**ndigits)
-    if number.weak and number.dtype.kind != "f":
+        rounded = tidied(_round_decimals(number, 10.0**ndigits), number, ndigits)
+    elif number.weak and number.dtype.kind != "f":
         return _round_integer(+number, 10 ** max(-static(ndigits, "the number of digits"), 0))
-    rounded = call(np.round, number, ndigits)
+    else:
+        rounded = call(np.round, number, ndigits)
     return Scalar(rounded.value, rounded.dtype, number.weak)
 
 

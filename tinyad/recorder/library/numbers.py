@@ -109,7 +109,7 @@ def _is_close(function: Any, a: Any, b: Any, **tolerances: Any) -> Any:
     return function(a, b, **tolerances)
 
 
-@handles(round)
+@handles(round, float.__round__, np.float64.__round__, np.float32.__round__)
 def _round(function: Any, number: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
         return _integer(function, number)
@@ -252,7 +252,7 @@ PROXIES.update(
 for _ufunc in (np.minimum, np.maximum, np.fmin, np.fmax):
     elementwise.COMPLEX_PROXIES[_ufunc] = followed(lambda x, y, pick=_ufunc: np.where(_picks_first(pick, x, y), x, y))
 lets_be(math.isnan, math.isinf, math.isfinite, math.ulp, cmath.isnan, cmath.isinf, cmath.isfinite)
-lets_be(cmath.isclose, float.is_integer, float.__round__)
+lets_be(cmath.isclose, float.is_integer)
 BY_TYPE[Primitive] = lambda primitive: (
     lambda *operands: elementwise.recorded(primitive, operands, _unfollowed(primitive, operands))
 )
