@@ -244,6 +244,51 @@ def test_an_earlier_thread_that_is_signalled(box):
         tinyad.grad(ask)(1.5)
 
 
+def spinning(box):
+    while box["answer"] is None:
+        pass
+    return box["answer"]
+
+
+def sleeping(box):
+    tries = 0
+    while True:
+        answer = box.get("answer")
+        if answer is not None:
+            return answer
+        tries += 1
+        time.sleep(0.001)
+
+
+@pytest.mark.parametrize("wait", [spinning, sleeping])
+def test_a_thread_that_is_polled(wait, unforced):
+    def square():
+        started.set()
+        while "job" not in box:
+            time.sleep(0.001)
+        box["answer"] = box.pop("job") ** 2
+
+    def ask(x, worker, answers_early):
+        box.update(answer=None, job=x)
+        if not worker.is_alive() and box["answer"] is None:
+            worker.start()
+        if answers_early:
+            sum(range(3_000_000))
+        return wait(box)
+
+    box, started = {}, threading.Event()
+    own = threading.Thread(target=square)
+    assert tinyad.grad(ask)(1.5, own, False) == 3
+    own.join()
+    for answers_early in (False, True):
+        started.clear()
+        (earlier := threading.Thread(target=square, daemon=True)).start()
+        started.wait()
+        with pytest.raises(tinyad.UnsupportedError, match="started before the call"):
+            tinyad.grad(ask)(1.5, earlier, answers_early)
+        earlier.join()
+
+
 def test_a_native_library_that_kept_an_address_from_before_the_call():
     given, out = np.zeros(1), np.ones(1)
     copy = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import FrameType, FunctionType
 from typing import Any
 
@@ -12,16 +12,22 @@ from tinyad.recorder import reach
 from tinyad.recorder.watching.following import package_of, package_with
 
 
-def variables(is_wanted: Callable[[int, FrameType], bool]) -> list[Any]:
-    """The locals of the frames that are wanted, and the globals that they name. The test is also given the thread."""
-    found: list[Any] = []
+def frames(is_wanted: Callable[[int, FrameType], bool]) -> Iterator[FrameType]:
+    """The test is also given the thread."""
     for thread, innermost in sys._current_frames().items():
         frame: FrameType | None = None if thread == threading.get_ident() else innermost
         while frame is not None:
             if is_wanted(thread, frame):
-                found += () if frame.f_locals is frame.f_globals else frame.f_locals.values()
-                found += map(frame.f_globals.get, frame.f_code.co_names)
+                yield frame
             frame = frame.f_back
+
+
+def variables(is_wanted: Callable[[int, FrameType], bool]) -> list[Any]:
+    """The locals of the frames that are wanted, and the globals that they name."""
+    found: list[Any] = []
+    for frame in frames(is_wanted):
+        found += () if frame.f_locals is frame.f_globals else frame.f_locals.values()
+        found += map(frame.f_globals.get, frame.f_code.co_names)
     return found
 
 

@@ -101,6 +101,7 @@ def _prepare_for(reached: list[Any], is_outermost: bool) -> None:
     """Some objects that the function can reach run code, or bring in data, with no call that a hook would see."""
     if is_outermost:
         iterators.note_earlier(reached)
+        threads.note_earlier()
         files.note_open(reached)
         poison.addressed.update({id(item): item for item in reached if type(item) is np.ndarray})
     for namespace in (vars(item) for item in reached if type(item) is ModuleType):

@@ -6,6 +6,7 @@ from tinyad.recorder.library import (  # noqa: F401
     numbers,
     outside,
     pickles,
+    polling,
     products,
     reductions,
     threads,

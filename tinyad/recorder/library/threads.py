@@ -15,17 +15,24 @@ from tinyad.recorder.calls import handles
 from tinyad.recorder.causes import Cause
 from tinyad.recorder.watching.following import package_with
 
-_ADVICE = "It was started before the call, so it cannot be followed. Start it in the function, or use a thread pool."
+ADVICE = "It was started before the call, so it cannot be followed. Start it in the function, or use a thread pool."
 _ANSWER = "a thread's answer"
 
 _sent: list[Cause] = []
 _signalled: list[poison.Watch] = []
+packages_of_earlier: set[str] = set()
+"""Those whose code such a thread was running as the recording began."""
 
 
 def clear() -> None:
     _sent.clear()
     _signalled.clear()
     _first_held.cache_clear()
+
+
+def note_earlier() -> None:
+    packages_of_earlier.clear()
+    packages_of_earlier.update(package_with(frame.f_globals) for frame in other_threads.frames(_is_earlier))
 
 
 def _is_earlier(thread: int, frame: FrameType) -> bool:
@@ -45,7 +52,7 @@ def _first_held() -> dict[int, Any]:
 @handles(queue.Queue.put, queue.Queue.put_nowait, queue.SimpleQueue.put, queue.SimpleQueue.put_nowait)
 def _put(method: Any, line: Any, item: Any, *args: Any, **kwargs: Any) -> Any:
     if not _sent and id(line) in _first_held():
-        _sent.extend(filter(None, [poison.cause_for(_ANSWER, list(reach.walk([item])), _ADVICE)]))
+        _sent.extend(filter(None, [poison.cause_for(_ANSWER, list(reach.walk([item])), ADVICE)]))
     return _signal(method, line, item, *args, **kwargs)
 
 
@@ -60,7 +67,7 @@ def _signal(method: Any, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
     """If such a thread may get an active value, all that it can reach is watched until the next wait has ended."""
     if not _signalled and _first_held() and (method is time.sleep or _sent or id(receiver) in _first_held()):
         found = _held_by_earlier_threads()
-        if cause := next(iter(_sent), None) or poison.cause_for(_ANSWER, found, _ADVICE):
+        if cause := next(iter(_sent), None) or poison.cause_for(_ANSWER, found, ADVICE):
             _signalled.append(poison.Watch(found, cause))
     return method(receiver, *args, **kwargs)
 
