@@ -108,6 +108,18 @@ def with_probe_at_the_end(p):
 
 
 @search
+def with_continue(p):
+    low, high = 0.0, 7.0
+    for _ in range(50):
+        middle = np.mean([low, high])
+        if -1e9 < excess(middle, p) < 0:
+            low = middle
+            continue
+        high = middle
+    return high
+
+
+@search
 def by_halving_a_step(p):
     root, step = 0.0, 8.0
     while step > 1e-14:

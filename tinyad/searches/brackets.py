@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import ast
 import collections
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -161,6 +162,8 @@ class _Bracket:
             case ast.Call(args=[*sizes, _]) if callee_name(node) in _SIGNS:
                 self.conditions.append(node)
                 return self._terms(sizes[0], path) if sizes else set()
+            case ast.Call(args=[ast.List(parts) | ast.Tuple(parts)]) if callee_name(node) in ("mean", "average"):
+                return set().union(*(self._terms(part, path, is_linear) for part in parts))
             case ast.Call(args=[operand]) if callee_name(node) in _IN_MEANS:
                 return self._terms(operand, path, False)
             case ast.UnaryOp(_, operand):
@@ -209,9 +212,10 @@ class _Bracket:
     def _steering(self, node: ast.expr | None, path: tuple[str, ...]) -> Iterator[Test]:
         parts: list[ast.expr] = []
         match node:
-            case ast.Compare(left, [_], [right]):
-                yield from self._comparing(left, right)
-                parts = [left, right]
+            case ast.Compare(left, _, others):
+                parts = [left, *others]
+                for pair in itertools.pairwise(parts):
+                    yield from self._comparing(*pair)
             case ast.Call(args=[*_, operand]) if callee_name(node) in _SIGNS:
                 yield from self._by_sign(operand)
             case ast.BinOp(left, ast.BitAnd() | ast.BitOr() | ast.BitXor() | ast.Mult(), right):

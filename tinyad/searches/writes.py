@@ -72,6 +72,8 @@ def writes_in(
         for part in (statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())):
             for block in ("body", "orelse", "finalbody"):
                 yield from writes_in(getattr(part, block, ()), around, innermost)
+        if isinstance(statement, ast.If) and isinstance(statement.body[-1], ast.Continue):
+            conditions = around  # the rest of the block is its other arm
 
 
 def _options(write: Write) -> Iterator[Write]:
