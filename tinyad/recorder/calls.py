@@ -17,7 +17,7 @@ import numpy as np
 import tinyad.rules
 from tinyad.frontend.source import is_rewritten
 from tinyad.frontend.values.functions import Transformed
-from tinyad.recorder import compiled, files, iterators, memory, poison, reach, tape
+from tinyad.recorder import compiled, files, iterators, logs, memory, poison, reach, tape
 from tinyad.recorder.arithmetic import call_ufunc, overrides
 from tinyad.recorder.aside import aside
 from tinyad.recorder.watching.calling import special_method
@@ -37,7 +37,9 @@ BY_OWNER: dict[Any, Callable[..., Any] | None] = {}
 
 _DISPATCHER = type(np.concatenate)
 _LASTING = (FunctionType, BuiltinFunctionType, type, np.ufunc, _DISPATCHER)
-_MAY_BE_CONSTANT = LIBRARIES - {"runpy"}  # given constants, which name no code of the user's
+_MAY_BE_CONSTANT = LIBRARIES - {"runpy", "logging"}
+"""The others find code of the user's that they were not given. And `logging` looks at its caller's frame."""
+_KEEP_CALLBACKS = ("threading", "concurrent", "weakref")  # and call them without hooks
 _KNOW_OF_RECORDING = (
     "tinyad.api.custom", "tinyad.api.jacobians", "tinyad.api.transforms", "tinyad.driver", "tinyad.frontend.source",
     "tinyad.interop.recorded", "tinyad.options", "tinyad.recorder", "tinyad.tools",
@@ -219,6 +221,8 @@ def _class(cls: Any) -> Any:
     methods = [cls.__new__, cls.__init__]
     if any(isinstance(method, FunctionType) and HANDLERS.get(method) for method in methods):
         return functools.partial(_construct, cls)
+    if isinstance(cls.__init__, FunctionType) and package_of(cls.__init__) in _KEEP_CALLBACKS:
+        return functools.partial(passing, cls)
     if isinstance(cls.__new__, FunctionType) and type.__subclasses__(cls):
         return functools.partial(_construct, cls)  # it may make one of those, whose `__init__` is yet to be met
     if isinstance(cls.__new__, FunctionType) or (
@@ -256,6 +260,8 @@ def _python_function(function: FunctionType) -> Any:
             knows = function.__globals__["__name__"].startswith(_KNOW_OF_RECORDING)
             return function if knows else functools.partial(poison.call_native, function)
         return functools.partial(_in_other_threads, function) if package in ("threading", "concurrent") else function
+    if package == "logging" and not logs.are_read_back():
+        return functools.partial(passing, function) if function.__name__ == "addFilter" else function
     if package == "multiprocessing" or function.__name__ == "submit":
         return functools.partial(_in_other_threads, function)
     if package in ("numpy", "scipy") and not function.__name__.startswith("_"):

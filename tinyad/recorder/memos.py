@@ -71,7 +71,9 @@ def is_value(key: Any) -> bool:
 
 def look_up(method: Callable[..., Any], mapping: Any, key: Any, /, *rest: Any) -> Any:
     if isinstance(mapping, collections.defaultdict):
-        meet(mapping.default_factory)
+        factory = meet(mapping.default_factory)
+        if type(factory) is functools.partial and method.__name__ == "__getitem__" and key not in mapping:
+            mapping[key] = call(factory)  # it may be native code with active arguments
     if not is_value(key):
         result = method(mapping, key, *rest)
         is_found = _rounded and not any(result is default for default in rest)

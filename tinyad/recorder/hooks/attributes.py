@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Callable
-from types import BuiltinFunctionType, FunctionType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -99,7 +99,9 @@ def set_attribute(value: Any, owner: Any, name: str) -> None:
             cause, owner = taints[id(owner)], wholes.pop(id(owner))[1]
             taint(owner, cause)
     else:
-        if _is_all_python(type(owner)):
+        if type(owner) is ModuleType:
+            meet(value)  # it may be a hook, such as `warnings.showwarning`
+        elif _is_all_python(type(owner)):
             settable.add(type(owner))
         setattr(owner, name, value)
 

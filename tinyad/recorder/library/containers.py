@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import collections
+import contextvars
 import functools
 import gc
 import importlib.machinery
@@ -41,10 +42,11 @@ BY_OWNER.update(dict.fromkeys([collections.deque, collections.OrderedDict, colle
 BY_OWNER.update(dict.fromkeys([types.GeneratorType, types.CoroutineType, types.MappingProxyType, types.FunctionType]))
 BY_OWNER.update(dict.fromkeys([types.MemberDescriptorType, types.SimpleNamespace, types.CodeType, types.FrameType]))
 BY_OWNER.update(dict.fromkeys([type({}.keys()), type({}.values()), type({}.items()), classmethod, staticmethod]))
-BY_OWNER.update(dict.fromkeys(["sys", "gc", "time", "_warnings", "_abc", "_weakref", "weakref", "_imp", "_typing"]))
+BY_OWNER.update(dict.fromkeys(["sys", "gc", "time", "_warnings", "_abc", "_imp", "_typing"]))
 lets_be(random.Random.random, random.Random.getrandbits)
 BY_OWNER.update(dict.fromkeys(["_heapq", "_queue", "_contextvars", "_collections", "itertools", "typing"]))
-BY_OWNER.update(dict.fromkeys(["_thread", "_asyncio", "collections"], passing))
+BY_OWNER.update(dict.fromkeys(["_thread", "_asyncio", "collections", "_weakref", "weakref"], passing))
+handles(sys.setprofile, sys.settrace)(passing)
 handles(builtins.__build_class__, hasattr, functools.cmp_to_key)(passing)
 handles(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne, operator.contains)(passing)
 handles(operator.not_, operator.truth, operator.invert, operator.delitem)(passing)
@@ -79,6 +81,7 @@ handles(itertools.combinations, itertools.combinations_with_replacement)(_iterat
 handles(*filter(None, [getattr(itertools, "batched", None)]))(_iterating(0, 1))
 handles(zip, itertools.chain, itertools.product, itertools.zip_longest, itertools.compress)(_iterating(0))
 handles(map, filter, itertools.takewhile, itertools.dropwhile, itertools.filterfalse)(_iterating(1, None, 0))
+handles(sys.call_tracing)(_iterating(0, 0, 0))
 handles(functools.reduce)(_iterating(1, 2, 0))
 handles(itertools.groupby)(_iterating(0, 1, 1))
 handles(list.extend, list.__init__, list.__iadd__, list.sort, tuple.__new__)(_iterating(1, 2))
@@ -106,6 +109,13 @@ REPLACEMENTS.update({min: _extreme(min), max: _extreme(max)})
 @handles(itertools.chain.from_iterable)
 def _flattening(function: Any, rows: Any) -> Any:
     return function(map(elements, elements(rows)))
+
+
+@handles(contextvars.Context.run)
+def _run_in(method: Any, context: Any, callback: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """An event loop runs everything so, and also the native steps of its tasks, which only resume a coroutine."""
+    is_step = hasattr(type(getattr(callback, "__self__", None)), "get_coro")
+    return method(context, callback if is_step else resolve(callback), *args, **kwargs)
 
 
 @handles(itertools.starmap)
@@ -221,6 +231,7 @@ BY_TYPE[operator.attrgetter] = _getter(
     lambda owner, path: functools.reduce(attributes.attribute, path.split("."), owner)
 )
 BY_TYPE[operator.methodcaller] = _method_caller
+BY_TYPE[types.GenericAlias] = lambda alias: alias if (made := resolve(alias.__origin__)) is alias.__origin__ else made
 BY_TYPE[weakref.ref] = lambda reference: reference
 
 

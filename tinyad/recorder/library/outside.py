@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tinyad.recorder import files, poison, reach, tape
-from tinyad.recorder.calls import BY_OWNER, handles
+from tinyad.recorder.calls import BY_OWNER, handles, passing
 from tinyad.recorder.library.arrays import methods
 from tinyad.recorder.watching.following import meet
 
@@ -35,7 +35,7 @@ def _map(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 @handles(open, io.FileIO)
 def _open(function: Any, file: Any, /, *args: Any, **kwargs: Any) -> Any:
     _note_maps()
-    opened = function(file, *args, **kwargs)
+    opened = passing(function, file, *args, **kwargs)
     files.note_open([opened])
     if opened.readable() and (cause := files.cause_at(opened.fileno())):
         tape.taint(opened, cause)
@@ -60,7 +60,8 @@ def _write(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 @handles(print)
 def _print(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if kwargs.get("file") in (None, sys.stderr, sys.stdout) and not isinstance(sys.stdout, io.StringIO):
+    is_console = isinstance(sys.stdout, io.IOBase) and not isinstance(sys.stdout, io.StringIO)
+    if is_console and kwargs.get("file") in (None, sys.stderr, sys.stdout):
         with tape.Pause(
             not reach.ATOMS.issuperset(map(type, args)) and all(isinstance(x, np.ndarray | str) for x in args)
         ):
@@ -69,8 +70,10 @@ def _print(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _to_another_process(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """It may read any file that has been written, and write any other."""
+    """It may read any file that has been written, and write any other. A database may also keep a callback."""
     _note_maps()
+    for callback in filter(callable, args):
+        meet(callback)
     result, cause = poison.run_unseen(function, args, kwargs)
     if cause := cause or files.any_cause():
         files.note(None, cause)

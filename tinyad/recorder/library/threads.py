@@ -11,7 +11,7 @@ from typing import Any
 
 from tinyad.frontend.source import is_rewritten
 from tinyad.recorder import other_threads, poison, reach, tape
-from tinyad.recorder.calls import handles
+from tinyad.recorder.calls import handles, passing
 from tinyad.recorder.causes import Cause
 from tinyad.recorder.watching.following import package_with
 
@@ -69,7 +69,7 @@ def _signal(method: Any, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
         found = _held_by_earlier_threads()
         if cause := next(iter(_sent), None) or poison.cause_for(_ANSWER, found, ADVICE):
             _signalled.append(poison.Watch(found, cause))
-    return method(receiver, *args, **kwargs)
+    return passing(method, receiver, *args, **kwargs)
 
 
 @handles(threading.Event.wait, threading.Condition.wait, threading.Condition.wait_for, threading.Semaphore.acquire)

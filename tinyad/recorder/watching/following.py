@@ -22,8 +22,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 LIBRARIES = frozenset({"numpy", "scipy", "pandas", *sys.stdlib_module_names}) - {"__main__"}
 """Packages whose globals hold nothing active, so that a call with constant arguments need not be followed."""
-_IGNORED = frozenset({"logging", "warnings", "traceback", "linecache", "importlib", "abc", "typing", "weakref"})
-_IGNORED |= {"_weakrefset", "threading", "queue", "concurrent", "inspect", "dis", "ast", "sys"}
+_IGNORED = frozenset({"warnings", "traceback", "linecache", "importlib", "abc", "typing", "weakref"})
+_IGNORED |= {"_weakrefset", "threading", "queue", "concurrent", "inspect", "dis", "sys"}
 """They only move references, or only write text for people to read."""
 _PLAIN_PARTS = ("tinyad.rules.", "tinyad.ode.", "tinyad.searches.tracking", "tinyad.frontend.")
 """The front end is met only where it takes the inputs of compiled code apart, or puts the results together."""
@@ -140,7 +140,7 @@ def meet(value: Any) -> Any:
 
 
 def meet_class(cls: type) -> None:
-    """Native code can call only special methods and descriptors without knowing the class."""
+    """Code without hooks can call special methods and descriptors, and the methods that its own classes define."""
     if cls not in met:
         met.update(cls.__mro__)
         for function in () if cls.__flags__ & _IMMUTABLE_TYPE else _implicit_methods(cls):
@@ -149,10 +149,13 @@ def meet_class(cls: type) -> None:
 
 def _implicit_methods(cls: type) -> list[FunctionType]:
     found: list[Any] = []
+    overridden = {
+        name for base in cls.__mro__ if package_named(str(base.__module__)) in _IGNORED for name in vars(base)
+    }
     for base in cls.__mro__:
         for name, member in list(vars(base).items()) if not base.__flags__ & _IMMUTABLE_TYPE else ():
             kind = type(member)
-            if name.startswith("__") and name.endswith("__"):
+            if name in overridden or (name.startswith("__") and name.endswith("__")):
                 found.append(member)
             if kind not in (FunctionType, staticmethod, classmethod) and hasattr(kind, "__get__"):
                 meet_class(kind)
