@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import linalg, special, stats
 
+import tinyad
 from tests.recorder.differences import assert_derivatives, noise
 from tests.sampling import sampled
 
@@ -33,6 +34,7 @@ CASES = {
     "inverse Wishart": lambda p: stats.invwishart(3 + p[0], covariance(p)).logpdf(np.eye(2) * p[1]),
     "given masses": lambda p: stats.rv_discrete(values=([0, 1, 2], p / p.sum())).stats(),
     "draws": draws,
+    "permuted": lambda p: np.random.default_rng(0).permuted(np.outer(p, p + 1), axis=1),
     "hypergeometric": lambda p: (special.hyp2f1(1, 2, 3, p[2] + 0.2j), special.hyp1f1(1, 2.5, p[0] + 1j * p[1])),
     "harmonics": lambda p: (special.sph_harm_y(3, -2, *p[:2]), special.legendre_p_all(3, p / 2)),
     "banded spectrum": lambda p: linalg.eig_banded([[0, p[1], p[2]], [3, 3 * p[0], 2]]),
@@ -43,3 +45,13 @@ CASES = {
 @pytest.mark.parametrize("name", sampled(CASES, "given masses", "draws"))
 def test_case(name):
     assert_derivatives(CASES[name], P)
+
+
+def test_a_draw_after_one_that_has_no_rule_is_refused(recorded):
+    def second_draw(p):
+        rng = np.random.default_rng(0)
+        rng.standard_t(p)
+        return rng.normal(p)
+
+    with pytest.raises(tinyad.UnsupportedError, match="standard_t"):
+        tinyad.grad(second_draw)(3.0)

@@ -7,7 +7,6 @@ import importlib
 import inspect
 import pkgutil
 import sys
-import threading
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any, TypeVar
@@ -22,7 +21,6 @@ from tinyad.recorder.arithmetic import call_ufunc, overrides
 from tinyad.recorder.aside import aside
 from tinyad.recorder.watching.calling import special_method
 from tinyad.recorder.watching.following import LIBRARIES, follow, is_ignored, meet, meet_class, package_of
-from tinyad.recorder.watching.rewriting import HOOKS
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
@@ -34,6 +32,8 @@ BY_TYPE: dict[type, Callable[[Any], Any]] = {}
 """For callable objects: what to call in the place of one."""
 BY_OWNER: dict[Any, Callable[..., Any] | None] = {}
 """Handlers for all native functions of a module, by its name, and for all methods of a native class."""
+BY_PACKAGE: dict[str, Callable[..., Any]] = {}
+"""Handlers for all Python functions of a package."""
 
 _DISPATCHER = type(np.concatenate)
 _LASTING = (FunctionType, BuiltinFunctionType, type, np.ufunc, _DISPATCHER)
@@ -259,11 +259,11 @@ def _python_function(function: FunctionType) -> Any:
         if package == "tinyad":
             knows = function.__globals__["__name__"].startswith(_KNOW_OF_RECORDING)
             return function if knows else functools.partial(poison.call_native, function)
-        return functools.partial(_in_other_threads, function) if package in ("threading", "concurrent") else function
+        return functools.partial(BY_PACKAGE[package], function) if package in BY_PACKAGE else function
     if package == "logging" and not logs.are_read_back():
         return functools.partial(passing, function) if function.__name__ == "addFilter" else function
-    if package == "multiprocessing" or function.__name__ == "submit":
-        return functools.partial(_in_other_threads, function)
+    if package in BY_PACKAGE or function.__name__ == "submit":  # it may be an executor's
+        return functools.partial(BY_PACKAGE.get(package, BY_PACKAGE["concurrent"]), function)
     if package in ("numpy", "scipy") and not function.__name__.startswith("_"):
         return functools.partial(_call_numpy, function, function)
     if (
@@ -286,25 +286,6 @@ def given_away(value: Any) -> Any:
     if type(value) in iterators.RESUMABLE:
         iterators.watch_awaited(value)
     return meet(value)
-
-
-def _in_other_threads(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
-    """Threads are followed as they are given work. What goes to another process comes back without a derivative."""
-    kinds = {f"{kind.__module__}.{kind.__name__}" for kind in type(args[0]).__mro__} if args else set()
-    is_remote = any(kind.startswith(("multiprocessing", "concurrent.futures._base.Executor")) for kind in kinds)
-    if args and (id(args[0]) in tape.taints or (is_remote and not any("Thread" in kind for kind in kinds))):
-        return poison.call_native_method(function, *args, **kwargs)
-    if reach.is_foreign(package_of(function)):
-        follow(function)
-        return function(*args, **kwargs)
-    given = [resolve(arg) if k and callable(arg) else meet(arg) for k, arg in enumerate(args)]
-    if "map" in function.__name__:
-        given[2:] = [list(HOOKS["elements"](arg)) if isinstance(arg, np.ndarray) else arg for arg in given[2:]]
-    if args and isinstance(args[0], threading.Thread):
-        meet(args[0].run)
-        if function.__name__ == "start" and (target := vars(args[0]).get("_target")):
-            vars(args[0])["_target"] = resolve(target)
-    return function(*given, **{name: resolve(arg) if callable(arg) else meet(arg) for name, arg in kwargs.items()})
 
 
 def _is_surely_constant(*roots: Any) -> bool:

@@ -34,6 +34,11 @@ def any_cause() -> Cause | None:
     return next(iter(_written.values()), _unknown[0][1] if _unknown else None)
 
 
+def cause_for_all() -> Cause | None:
+    """None unless another process has had an active value."""
+    return _written.get(None)
+
+
 def _status(name: Any) -> os.stat_result | None:
     with contextlib.suppress(TypeError, ValueError, OSError), tape.Pause():
         return os.stat(name)

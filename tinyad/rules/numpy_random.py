@@ -30,14 +30,19 @@ def _drawn(
     return np.asarray(drawn) if shape or size is not None else float(drawn)
 
 
+def _standard(draw: Any, generator: Any) -> Callable[[Any], Any]:
+    """Not through the rule again, which would never end if the generator's own state depends on the argument."""
+    return lambda size: follow_into(draw, generator, size=size)
+
+
 @replaces(*_methods("normal", "laplace", "logistic", "gumbel"))
 def _located(draw: Any, generator: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    return _drawn(draw, generator, size, (loc, scale), lambda n: draw(generator, size=n), lambda z, a, b: a + b * z)
+    return _drawn(draw, generator, size, (loc, scale), _standard(draw, generator), lambda z, a, b: a + b * z)
 
 
 @replaces(*_methods("exponential", "rayleigh"))
 def _scaled(draw: Any, generator: Any, scale: Any = 1.0, size: Any = None) -> Any:
-    return _drawn(draw, generator, size, (scale,), lambda n: draw(generator, size=n), np.multiply)
+    return _drawn(draw, generator, size, (scale,), _standard(draw, generator), np.multiply)
 
 
 @replaces(*_methods("uniform"))
@@ -103,6 +108,15 @@ def _multivariate_normal(
 def _counted(draw: Any, generator: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A count is piecewise constant, and so is the state in which it leaves the generator."""
     return constant(draw, generator, *args, **kwargs)
+
+
+@replaces(np.random.Generator.permuted)
+def _permuted(draw: Any, generator: Any, x: Any, *, axis: Any = None, out: Any = None) -> Any:
+    x = np.asarray(x)
+    mixed = x.ravel()[constant(draw, generator, np.arange(x.size).reshape(x.shape), axis=axis)]
+    if out is not None:
+        out[...] = mixed
+    return mixed if out is None else out
 
 
 @replaces(*_methods("choice", "permutation"))

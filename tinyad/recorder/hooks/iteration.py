@@ -28,7 +28,10 @@ def elements(iterable: Any) -> Any:
     kind = type(meet(iterable))
     if iterators.earlier and isinstance(getattr(kind, "__iter__", None), FunctionType):  # it may hand one of them out
         return iterators.Watched(iter(iterable))
-    if id(iterable) in taints and not isinstance(getattr(kind, "__iter__", None), FunctionType):
+    is_followed = (
+        isinstance(getattr(kind, "__iter__", None), FunctionType) and kind.__module__ != "multiprocessing.pool"
+    )
+    if id(iterable) in taints and not is_followed:  # a pool's own thread fills its iterator, unseen
         return _spoiling(iter(iterable), taints[id(iterable)])
     if issubclass(kind, ndarray) and kind.__iter__ is ndarray.__iter__:
         return moves.elements(iterable) if iterable.ndim == 1 and iterable.dtype.kind in "fc" else iterable

@@ -7,6 +7,7 @@ from tinyad.recorder.library import (  # noqa: F401
     outside,
     pickles,
     polling,
+    pools,
     products,
     reductions,
     threads,

@@ -50,10 +50,10 @@ def methods(names: str, owner: Any = ndarray) -> list[Any]:
 _INSPECTING = """
     empty zeros empty_like dtype result_type can_cast promote_types min_scalar_type shares_memory may_share_memory
     lexsort unravel_index ravel_multi_index broadcast datetime64 timedelta64 bool int8 int16 int32 uint8 uint16 uint32
-    packbits unpackbits frompyfunc ndarray finfo iinfo errstate
+    packbits unpackbits frompyfunc finfo iinfo errstate
 """
 handles(*methods(_INSPECTING, np), *methods("count_nonzero _monotonicity _make_extobj", _multiarray_umath))(passing)
-calls.lets_be(multiarray.normalize_axis_index, ndarray.__new__, np.empty, np.zeros, np.dtype, ndarray)
+calls.lets_be(multiarray.normalize_axis_index, np.empty, np.zeros, np.dtype)
 calls.lets_be(*methods("all any argmax argmin argsort argpartition nonzero searchsorted setflags transpose swapaxes"))
 calls.lets_be(
     *methods("squeeze diagonal __len__ __contains__ __index__ __int__ __invert__ __array_finalize__ __array_wrap__")
@@ -366,6 +366,13 @@ _SAME |= {"cumsum": _accumulating(np.add), "cumprod": _accumulating(np.multiply)
 _SAME |= dict.fromkeys(("conj", "conjugate"), followed(lambda a: a if a.dtype.kind in "fiub" else np.conjugate(a)))
 for _name, _implementation in _SAME.items():
     handles(getattr(ndarray, _name))(_by(_implementation))
+
+
+@handles(ndarray, ndarray.__new__)
+def _over_a_buffer(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    array = function(*args, **kwargs)
+    cause = next(filter(None, map(tape.taints.get, map(id, (*args, *kwargs.values())))), None)
+    return poison.spoiled(array, cause) if cause and array.base is not None else array
 
 
 @handles(ndarray.round)
