@@ -36,6 +36,31 @@ def braked_exactly(p):
     return p[1] * stop / 2 - (p[0] - 0.3) * (1 - stop) ** 2 / 2
 
 
+def bisected(x):
+    """It is `x`, with noise of 1e-8."""
+    low, high = 0.0, 2.7
+    for _ in range(28):
+        middle = (low + high) / 2
+        low, high = (low, middle) if middle > x else (middle, high)
+    return low
+
+
+def cut(x, decimals):
+    """Unlike `np.round`, it has derivative 0."""
+    return np.rint(x * 10.0**decimals) / 10.0**decimals
+
+
+def peak(x):
+    """It draws the solver's points to 0.31, where the derivative's own would not go."""
+    return 1 / (1e-4 + (x - 0.31) ** 2)
+
+
+def on_a_stage(p):
+    """The solver's one step has a stage at 0.3."""
+    return final(lambda t, y: 1 + 1e-4 * p[0] * (abs(t - 0.3) < 1e-3 * p[1]), [0.0], first_step=1.0, rtol=1e-3)[0]
+
+
+KNOTS = np.linspace(0, 1, 40)
 CASES = {
     "an onset": (lambda p: final(lambda t, y: -p[0] * y * (t < p[1]), [1.0])[0], lambda p: np.exp(-p[0] * p[1])),
     "a stiff onset": (
@@ -73,8 +98,37 @@ CASES = {
     "a tiny integrand": (lambda p: 1e20 * quad(lambda x: 1e-20 * (x < p[1]), 1, 0), lambda p: -p[1]),
     "a tail": (lambda p: quad(lambda x: np.exp(-x) * (x > p[0] * p[1]), 0, np.inf), lambda p: np.exp(-p[0] * p[1])),
     "stairs": (lambda p: quad(lambda x: np.floor(x / p[1]), 0, 2), lambda p: 4 - 3 * p[1]),
+    "a time on the jump": (
+        lambda p: final(lambda t, y: p[0] * (t < p[1]), [0.0], t_eval=[p[1]])[0],
+        lambda p: p[0] * p[1],
+    ),
+    "low, at a tight tolerance": (
+        lambda p: 1e10 * quad(lambda x: 1 + 1e-10 * (x < p[1]), 0, 1, epsabs=0, epsrel=1e-12),
+        lambda p: p[1],
+    ),
+    "low, among kinks": (
+        lambda p: 1e6 * final(lambda t, y: np.interp(t, KNOTS, 1 + KNOTS**2) + 1e-6 * (t < p[1]), [0.0], rtol=1e-3)[0],
+        lambda p: p[1],
+    ),
+    "low, in noise": (lambda p: 1e6 * quad(lambda x: bisected(x) + 1e-6 * (x < p[1]), 0, 1), lambda p: p[1]),
+    "low, past a cancellation": (
+        lambda p: 1e9 * quad(lambda x: (1 - np.exp(-x)) / x + 1e-7 * (x < p[1] / 100), 0, 1),
+        lambda p: p[1],
+    ),
+    "low stairs": (
+        lambda p: 1e6 * final(lambda t, y: 1 + 1e-6 * np.floor(10 * t / p[1]), [0.0], rtol=1e-6)[0],
+        lambda p: -10.5 * p[1],
+    ),
+    "a pulse on a stage": (lambda p: 1e7 * on_a_stage(p), lambda p: 2 * p[0] * p[1]),
+    "the stairs of a cast": (
+        lambda p: final(lambda t, y: p[1] - y.astype(np.float32), [p[0] - 0.6 + 1e-6], rtol=1e-8, max_step=0.1)[0],
+        lambda p: p[1] + (p[0] - p[1]) * np.exp(-1),
+    ),
 }
-QUICK = ("too small for the solver to notice", "an integrand", "a tiny integrand")
+QUICK = (
+    *("too small for the solver to notice", "an integrand", "a tiny integrand", "low, at a tight tolerance"),
+    *("low, among kinks", "low, in noise", "low stairs", "a pulse on a stage"),
+)
 
 
 @pytest.mark.parametrize(
@@ -89,6 +143,65 @@ def test_a_jump_that_moves_adds_its_term(name, recorded):
 def test_a_right_hand_side_that_compiles():
     solved, exact = CASES["the sign of the state"]
     assert tinyad.jvp(solved, (P,), (P,))[1] == pytest.approx(tinyad.jvp(exact, (P,), (P,))[1], 1e-5)
+
+
+@pytest.mark.parametrize("tolerance", [1e-6, 1e-10])
+def test_a_pulse_that_only_the_values_points_meet(tolerance):
+    def solved(p):
+        return quad(lambda x: peak(x) + p[0] * (abs(x - 0.312) < 2e-3 * p[1]), 0, 1, epsrel=tolerance, limit=200)
+
+    np.testing.assert_allclose(tinyad.grad(solved)(P), 4e-3 * P[::-1], 2e-5)
+
+
+@pytest.mark.thorough
+def test_compiled_code_finds_a_pulse_and_a_staircase():
+    np.testing.assert_allclose(tinyad.grad(on_a_stage)(P), 2e-7 * P[::-1], 2e-5)
+    with pytest.raises(tinyad.UnsupportedError, match="rounded"):
+        tinyad.grad(lambda p: final(lambda t, y: -cut(p[0] * y, 12), [1.0])[0])(P)
+
+
+def tanhsinh(integrand, **options):
+    return integrate.tanhsinh(integrand, 0, 1, **options).integral
+
+
+def cubature(integrand, dimensions=1, **options):
+    return integrate.cubature(lambda x: integrand(*x.T), [0] * dimensions, [1] * dimensions, **options).estimate
+
+
+@pytest.mark.parametrize(
+    ("solved", "slope"),
+    [
+        (lambda p: quad(lambda x: p * bisected(x), 0, 1), 0.5),
+        (lambda p: quad(lambda x: p * np.round(x, 9), 0, 1), 0.5),
+        (lambda p: quad(lambda x: float(np.float32(p * x)), 0, 1), 0.5),
+        (lambda p: quad(lambda x: np.round(p * x, 7), 0, 1, epsabs=1e-6), 0.5),
+        (lambda p: quad(lambda x: bisected(p * x), 0, 1), 0.5),
+        (lambda p: tanhsinh(lambda x: (1 - np.cos(p * x)) / x), (1 - np.cos(0.7)) / 0.7),
+        (lambda p: tanhsinh(lambda x: p * (x + 1e-8 * (x < 0.3)), rtol=1e-6), 0.5),
+        (lambda p: cubature(lambda x: p * (x < 0.25)), 0.25),
+    ],
+)
+def test_noise_and_jumps_that_stay_add_nothing(solved, slope, recorded):
+    assert tinyad.grad(solved)(0.7) == pytest.approx(slope, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("solved", "reason"),
+    [
+        (lambda p: tanhsinh(lambda x: np.cos(x) + 1e-8 * (x < p), rtol=1e-6), "jumps at a place that moves"),
+        (lambda p: tanhsinh(lambda x, k: 1 + 1e-11 * (x < k), args=(p,), rtol=1e-12), "jumps at a place that moves"),
+        (lambda p: tanhsinh(lambda x: 1 + 1e-4 * (abs(x - 0.5) < 1e-3 * p), rtol=1e-4), "jumps at a place that moves"),
+        (lambda p: cubature(lambda x, y: 1 + 1e-5 * (np.hypot(x - 0.2, y - 0.5) < p / 7), 2, rtol=1e-4), "jumps at a"),
+        (lambda p: quad(lambda x: cut(np.exp(p * x), 7), 0, 1, epsabs=1e-6), "rounded"),
+        (lambda p: final(lambda t, y: -cut(p * y, 12), [1.0], rtol=1e-3)[0], "rounded"),
+        (lambda p: tanhsinh(lambda x, k: cut(k * x, 11), args=(p,), rtol=1e-6), "rounded"),
+        (lambda p: cubature(lambda x: cut(p * x, 11)), "rounded"),
+        (tinyad.grad(lambda p: quad(lambda x: 1 + 1e-6 * (x < p), 0, 1)), "first derivative only"),
+    ],
+)
+def test_low_jumps_that_cannot_be_followed_are_refused(solved, reason, recorded):
+    with pytest.raises(tinyad.UnsupportedError, match=reason):
+        tinyad.grad(solved)(0.7)
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ from __future__ import annotations
 from tinyad.ir.core import Block, Op, Value
 from tinyad.ir.ops import arith, cf, extern, func, math, native
 
-_DECISIONS = {arith.cmpf, arith.fptosi, arith.remf, arith.bitcast, math.copysign, math.atan2}
-_DECISIONS |= {math.floor, math.ceil, math.trunc, math.roundeven, func.call, extern.call, native.call}
+_ROUNDINGS = {arith.fptosi, arith.remf, math.floor, math.ceil, math.trunc, math.roundeven}
+_DECISIONS = _ROUNDINGS | {arith.cmpf, arith.bitcast, math.copysign, math.atan2, func.call, extern.call, native.call}
 
 
 def may_jump(body: Block) -> bool:
@@ -19,6 +19,11 @@ def may_jump(body: Block) -> bool:
             return True
         needed.update(op.operands[1:] if _is_extreme(op) else op.operands)
     return False
+
+
+def may_round(body: Block) -> bool:
+    """Then it may have any number of jumps, and they may be as low as one likes."""
+    return any(op.kind in _ROUNDINGS for op in body.walk())
 
 
 def _is_extreme(op: Op) -> bool:

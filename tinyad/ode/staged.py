@@ -100,17 +100,35 @@ def _solve(
         share = (visited - visited[0]) / (visited[-1] - visited[0])
         times = visited + (1 - share) * (start - problem[0]) + share * (end - problem[1])
     if order:
-        moving = _trajectory(
-            fun, start, y0, times, method, order, rtol, atol, max_step, visited if end > start else visited[::-1].copy()
-        )
+        steps, called = visited if end > start else visited[::-1].copy(), _stage_times(visited, method)
+        moving = _trajectory(fun, start, y0, times, method, order, rtol, atol, max_step, steps, called)
         states = states + (moving - stop_gradient(moving))
     return times, states.T, counts
 
 
 @compiled
+def _stage_times(visited: Any, method: Any) -> Any:
+    """Ascending."""
+    shares = _shares(method)
+    times = np.empty((len(visited) - 1) * len(shares))
+    for k in range(len(times)):
+        step = k // len(shares)
+        time = visited[step] + shares[k % len(shares)] * (visited[step + 1] - visited[step])
+        times[k if visited[-1] > visited[0] else len(times) - 1 - k] = time
+    return times
+
+
+def _shares(method: str) -> Any:
+    return np.unique(radau.C if method == "Radau" else explicit.tableau(method).c)
+
+
+implements(_shares)(_shares)
+
+
+@compiled
 def _trajectory(fun: Any, start: Any, y: Any, times: Any, *settings: Any) -> Any:
-    mesh, jumps = _mesh_for(fun, *stop_gradient((start, y, times[-1])), *settings)
-    if len(jumps):
+    mesh, jumps, doubts = _mesh_for(fun, *stop_gradient((start, y, times[-1])), *settings)
+    if len(jumps) or len(doubts):
         raise UnsupportedError(
             "solve_ivp does not compile if its right-hand side jumps at a place that may move", _ADVICE
         )
@@ -128,8 +146,8 @@ implements(mesh_for)(mesh_for)
 
 @compiled
 def _mesh_for(fun: Any, start: Any, y: Any, end: Any, *settings: Any) -> Any:
-    rate, parameters, may_jump = closure_convert(fun, start, y)
-    return find_mesh(rate, stop_gradient(parameters), may_jump, start, y, end, Plan(*settings))
+    rate, parameters, roughness = closure_convert(fun, start, y)
+    return find_mesh(rate, stop_gradient(parameters), roughness, start, y, end, Plan(*settings))
 
 
 @compiled

@@ -30,6 +30,7 @@ class Plan(NamedTuple):
     atol: Any
     max_step: Any
     visited: Any  # the times of the value's steps, ascending
+    called: Any  # the times at which those called the right-hand side, ascending
     spare_steps: int = 20_000  # however few those were
 
 
@@ -55,11 +56,15 @@ def _probed(rate: Any, parameters: Any, y: Any, rtol: Any, atol: Any, count: int
 
 
 @also_compiled
-def find_mesh(rate: Any, constants: Any, may_jump: bool, start: Any, y: Any, end: Any, plan: Plan) -> tuple[Any, Any]:
-    """The times at which steps end, and the `crossings` of jumps that move, but for any at either end.
+def find_mesh(
+    rate: Any, constants: Any, roughness: Any, start: Any, y: Any, end: Any, plan: Plan
+) -> tuple[Any, Any, Any]:
+    """The times at which steps end, the `crossings` of jumps that move but for any at either end, and `doubts`.
 
-    `rate(t, y, constants)` is given a tuple of all the floats that it uses.
+    `rate(t, y, constants)` is given a tuple of all the floats that it uses, and `roughness` is `(may_jump, may_round)`.
+    A row of `doubts` has a time and a state at which it rounds and is noisy, so that the noise may be a staircase.
     """
+    may_jump, may_round = roughness
     n, probes = len(y), min(plan.order, _MAX_PROBES)
     if plan.method == "Radau" and 8.0 * (3 * n) ** 2 * len(plan.visited) > _MAX_BYTES:
         raise NotIntegrable("the derivative of so large a stiff system would keep over 4 GB of dense Jacobians")
@@ -83,13 +88,16 @@ def find_mesh(rate: Any, constants: Any, may_jump: bool, start: Any, y: Any, end
     else:
         steps = explicit.steps(both, start, state, end, rtol, atol, longest, None, explicit.tableau(plan.method))
     mesh, count, jumps, y_old = np.full(64, start), 1, np.zeros((0, 3 + n)), y.copy()
-    moved = nudged(constants) if may_jump else None
+    moved, doubts = nudged(constants) if may_jump else None, np.zeros((0, 1 + n))
     for t, reached, _ in steps:
         if may_jump:
             size, span = abs(y_old) + np.minimum(atol[:n] / rtol[:n], 1.0), abs(end - start)
-            for row in crossings(
-                fun, lambda t, y: rate(t, y, moved), mesh[count - 1], y_old, t, reached[:n], size, span
-            ):
+            tolerance = 0.0 if may_round else np.maximum(rtol[:n], atol[:n] / size).min()
+            step = mesh[count - 1], y_old, t, reached[:n]
+            rows, is_noisy = crossings(fun, lambda t, y: rate(t, y, moved), step, size, span, tolerance, plan.called)
+            if may_round and is_noisy:
+                doubts = np.concatenate((doubts, np.concatenate(([t], reached[:n]))[None]))
+            for row in rows:
                 if row[0] != start and abs(row[1] - end) > 32 * EPSILON * abs(end):
                     jumps = np.concatenate((jumps, row[None]))
             y_old[:] = reached[:n]
@@ -99,7 +107,7 @@ def find_mesh(rate: Any, constants: Any, may_jump: bool, start: Any, y: Any, end
             break
     if mesh[count - 1] != end:
         raise NotIntegrable("the derivative of the solution cannot be integrated to the tolerance")
-    return mesh[1:count], jumps
+    return mesh[1:count], jumps, doubts
 
 
 @also_compiled

@@ -9,7 +9,7 @@ from scipy import integrate
 
 from tinyad.api.transforms import jvp, stop_gradient
 from tinyad.ir.errors import UnsupportedError
-from tinyad.ode.jumps import crossings, nudged, probe_for
+from tinyad.ode.jumps import NOWHERE, crossings, nudged, probe_for
 from tinyad.recorder.rules import closure_convert, constant, derivative_order, replaces, unfollowed, with_derivative_of
 from tinyad.rules._callbacks import Function, NoDerivative, arguments, barred, only
 from tinyad.rules._extra_calls import ExtraCalls
@@ -54,7 +54,7 @@ def _with_derivatives(result: Any, given: dict[str, Any]) -> dict[str, Any]:
     unknowns = np.zeros(0) if result.p is None else result.p
     control = {name: stop_gradient(given[name]) for name in ("tol", "bc_tol", "max_nodes")}
     problem = bind, stop_gradient(parameters), result.x, result.y, unknowns, min(derivative_order(), 2)
-    if unfollowed(_has_moving_jump, *problem[:-1]):
+    if unfollowed(_has_moving_jump, *problem[:-1], control["tol"]):
         raise NoDerivative("Its equations jump at a place that moves. Pose the parts on either side as one system.")
     mesh, y, p = unfollowed(_refined, *problem, control)
 
@@ -78,7 +78,7 @@ def _with_derivatives(result: Any, given: dict[str, Any]) -> dict[str, Any]:
     return fields | {"p": None if result.p is None else with_derivative_of(result.p, p)}
 
 
-def _has_moving_jump(bind: Function, constants: Any, x: Any, y: Any, p: Any) -> bool:
+def _has_moving_jump(bind: Function, constants: Any, x: Any, y: Any, p: Any, tolerance: float) -> bool:
     def at_one_place(fun: Function, p: Any) -> Function:
         return lambda x, y: np.ravel(fun(np.array([x]), y[:, None], p))
 
@@ -87,7 +87,7 @@ def _has_moving_jump(bind: Function, constants: Any, x: Any, y: Any, p: Any) -> 
     size = abs(y).max(axis=1) + (0 if y.any() else 1)
     with np.errstate(all="ignore"):
         chords = ((x[k], y[:, k], x[k + 1], y[:, k + 1]) for k in range(len(x) - 1))
-        rows = np.concatenate([crossings(*functions, *chord, size, span) for chord in chords])
+        rows = np.concatenate([crossings(*functions, chord, size, span, tolerance, NOWHERE)[0] for chord in chords])
     places = rows[rows[:, 2] == 1, 0]
     return bool(np.any(np.minimum(places - x[0], x[-1] - places) > 1e-9 * span))
 

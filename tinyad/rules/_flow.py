@@ -25,6 +25,7 @@ from tinyad.recorder.rules import (
 )
 from tinyad.rules._callbacks import Function, NoDerivative, packed, unpacked
 from tinyad.rules._jumps import distinct, jump_term, sticks
+from tinyad.rules._stairs import few, refuse_stairs
 
 _SPARE_RECORDED_STEPS = 100  # they are slow, so Radau is tried sooner
 _LONG = 17  # compiled code is specialised to shorter arrays
@@ -36,10 +37,19 @@ def _padded(values: Any) -> Any:
 
 
 class Flow:
-    """`visited` has the times of the steps that found the value."""
+    """`visited` has the times of the steps that found the value, and `called` those of all their calls."""
 
     def __init__(
-        self, fun: Function, start: Any, y0: Any, method: str, rtol: Any, atol: Any, max_step: Any, visited: Any
+        self,
+        fun: Function,
+        start: Any,
+        y0: Any,
+        method: str,
+        rtol: Any,
+        atol: Any,
+        max_step: Any,
+        visited: Any,
+        called: Any,
     ) -> None:
         is_complex, y0 = np.iscomplexobj(y0), np.array(y0, complex if np.iscomplexobj(y0) else float)
 
@@ -55,7 +65,7 @@ class Flow:
         self._times, self._states = np.array([start], float), packed(y0, is_complex)[:, None]
         tolerances = np.maximum(stop_gradient(rtol), 100 * EPSILON), stop_gradient(atol)
         rtol, atol = (np.tile(np.zeros(len(y0)) + tolerance, 1 + is_complex) for tolerance in tolerances)
-        self._control = rtol, atol, float(stop_gradient(max_step)), _padded(np.sort(visited))
+        self._control = rtol, atol, float(stop_gradient(max_step)), _padded(np.sort(visited)), _padded(called)
 
     def remember(self, times: Any, order: int) -> None:
         """Later calls start from the nearest of these."""
@@ -109,7 +119,9 @@ class Flow:
         """It marches from each jump that moves to the next."""
         first, last = stop_gradient((np.float64(start), times[-1]))
         y = y + unfollowed(_head_start, self._constant, first, stop_gradient(y), last)
-        (mesh, jumps), direction, pieces = self._mesh(first, stop_gradient(y), last, plan), np.sign(last - first), []
+        mesh, jumps, doubts = self._mesh(first, stop_gradient(y), last, plan)
+        direction, pieces, wanted = np.sign(last - first), [], stop_gradient(times)
+        initial = np.append(first, stop_gradient(y))
         span = direction * (plan.visited[-1] - plan.visited[0])
         if any(unfollowed(sticks, self._constant, row[0], row[3:], span) for row in distinct(jumps, span)):
             raise NoDerivative(
@@ -118,13 +130,17 @@ class Flow:
             )
         for row in distinct(jumps[jumps[:, 2] == 1], span):
             is_before = direction * (times - row[1]) <= 0
-            *states, y = self._march(start, y, np.append(times[is_before], row[1]), mesh, plan)
-            y = y + self._jump_term(y, row, span)
+            *states, y = self._march(start, y, np.append(times[is_before], row[0]), mesh, plan)
+            y = y + self._jump_term(y, row, span, plan.rtol.min())
             start, times, mesh = row[1], times[~is_before], mesh[direction * (mesh - row[1]) > 0]
             pieces += states
-        return np.vstack([*pieces, self._march(start, y, times, mesh, plan)]).T
+        states = np.vstack([*pieces, self._march(start, y, times, mesh, plan)])
+        if len(doubts) or not self._compiles:  # only compiled code tells whether it rounds
+            rows = np.vstack([initial, doubts, np.column_stack([wanted, stop_gradient(states)])])
+            unfollowed(_refuse_stairs, self._bind, stop_gradient(self._parameters), rows)
+        return states.T
 
-    def _jump_term(self, y: Any, row: Any, span: float) -> Any:
+    def _jump_term(self, y: Any, row: Any, span: float, rtol: float) -> Any:
         """`row` is one of `jumps.crossings`. The solution comes up to it in a straight line."""
         bind, point = self._bind, np.concatenate([row[3:], stop_gradient(self._parameters)])
         t, n, incoming = row[0], len(y), unfollowed(self._constant, row[0], row[3:])
@@ -135,7 +151,7 @@ class Flow:
 
         variables, scales = np.concatenate([y, self._parameters]), typical(point)
         scales[:n] += abs(incoming * span)
-        return jump_term(function_for, with_derivative_of(point, variables), scales, t, span)
+        return jump_term(function_for, with_derivative_of(point, variables), scales, t, span, rtol)
 
     def _compiled(self, function: Function, *args: Any) -> Any:
         """Or None, if the right-hand side does not compile."""
@@ -164,7 +180,19 @@ class Flow:
 
         plan = plan if plan.method == "Radau" else plan._replace(spare_steps=_SPARE_RECORDED_STEPS)
         with np.errstate(all="ignore"):
-            return unfollowed(find_mesh, rate, constants, True, start, y, end, plan)
+            return unfollowed(find_mesh, rate, constants, (True, False), start, y, end, plan)
+
+
+def _refuse_stairs(bind: Function, parameters: Any, rows: Any) -> None:
+    """Each row has a time and a state."""
+    rows = few(rows)
+    times, size = rows[:, 0].tolist(), len(parameters)
+
+    def rates(variables: Any) -> Any:
+        rate, states = bind(variables[:size]), variables[size:].reshape(len(times), -1)
+        return np.concatenate([rate(t, y) for t, y in zip(times, states, strict=True)])
+
+    refuse_stairs(rates, np.append(parameters, rows[:, 1:]))
 
 
 def _along(rate: Function, function: Function) -> Function:

@@ -22,10 +22,10 @@ _TIGHT = 1e-7  # below this relative tolerance, a method of high order makes few
 _CALLS_PER_STEP = {"RK45": 5, "DOP853": 12}  # at distinct times. Other methods make at most 3
 
 
-def _steps(times: set[float], method: str) -> Any:
-    """Roughly where the solver stepped, from the times at which it called the right-hand side."""
+def _steps(times: set[float], method: str) -> tuple[Any, Any]:
+    """Roughly where the solver stepped, and in order the times at which it called the right-hand side."""
     ordered = np.sort(stop_gradient(np.array(list(times))))
-    return np.append(ordered[: -1 : _CALLS_PER_STEP.get(method, 3)], ordered[-1:])
+    return np.append(ordered[: -1 : _CALLS_PER_STEP.get(method, 3)], ordered[-1:]), ordered
 
 
 def _method_for(method: str, jacobians: int) -> str:
@@ -57,8 +57,8 @@ def _with_derivatives(result: Any, given: dict[str, Any], options: dict[str, Any
     (start, end), order = (1.0 * time for time in given["t_span"]), derivative_order()
     method, args = getattr(given["method"], "__name__", given["method"]), () if given["args"] is None else given["args"]
     control = options.get("rtol", 1e-3), options.get("atol", 1e-6), options.get("max_step", np.inf)
-    fun, steps = _of_one_state(given["fun"], tuple(args), given["vectorized"]), _steps(calls, method)
-    flow = Flow(fun, start, given["y0"], _method_for(method, result.njev), *control, steps)
+    fun, (steps, called) = _of_one_state(given["fun"], tuple(args), given["vectorized"]), _steps(calls, method)
+    flow = Flow(fun, start, given["y0"], _method_for(method, result.njev), *control, steps, called)
     fields: dict[str, Any] = {}
 
     found = [float(time) for times in result.t_events or () for time in times]
@@ -151,7 +151,7 @@ def _odeint(solver: Function, /, *args: Any, **kwargs: Any) -> Any:
             rtol,
             atol,
             given["hmax"] or np.inf,
-            _steps(calls or {times[0]}, "LSODA"),
+            *_steps(calls or {times[0]}, "LSODA"),
         )
         with ExtraCalls(given).unseen():
             states = with_derivative_of(states, flow(times).T)
@@ -177,7 +177,7 @@ def _integrate(original: Function, solver: Any, t: Any, step: bool = False, rela
         solver.t, steps = with_derivative_of(solver.t, t if solver.t == t else 0.0), _steps(calls, "RK45")
         rtol, atol = tolerances(solver)
         method = "DOP853" if np.max(rtol) < _TIGHT else "RK45"
-        flow = Flow(_of_one_state(fun, args, False), start, y0, method, rtol, atol, np.inf, steps)
+        flow = Flow(_of_one_state(fun, args, False), start, y0, method, rtol, atol, np.inf, *steps)
         with ExtraCalls([fun, args]).unseen():
             y = with_derivative_of(y, flow(np.array([solver.t], float))[:, 0])
     except UnsupportedError as error:

@@ -11,9 +11,10 @@ import numpy as np
 
 from tinyad.api.transforms import stop_gradient
 from tinyad.ode.control import EPSILON
-from tinyad.ode.jumps import COARSE, NUDGE, irregular, moving_jumps, nudged, typical
+from tinyad.ode.jumps import FINE, LOUD, NOWHERE, NUDGE, irregular, least_jump, moving_jumps, nudged, typical
 from tinyad.recorder.rules import closure_convert, derivative_order, unfollowed
 from tinyad.rules._callbacks import Function, NoDerivative
+from tinyad.rules._stairs import few, is_smoothed, refuse_stairs
 
 _SPLIT = "Split the problem there: with `points` for an integral, and with `t_span` or a terminal event for an ODE."
 _WINDOW = 1e-5  # of the whole interval. The jump is moved about within it
@@ -30,14 +31,14 @@ def _close(t: float, span: float) -> float:
     return _TOGETHER * abs(span) + 64 * EPSILON * abs(t)
 
 
-def jump_term(function_for: Function, variables: Any, scales: Any, t: float, span: float) -> Any:
+def jump_term(function_for: Function, variables: Any, scales: Any, t: float, span: float, rtol: float) -> Any:
     """Zero, with the derivative that a jump at `t` gives the integral of `function_for(variables)`, a function of time.
 
     `function_for` is constant. `scales` has a large change of each variable, and `span` the interval's signed length.
     """
     point = stop_gradient(variables)
     with np.errstate(all="ignore"):
-        moving, slopes, is_noise = unfollowed(_slopes, function_for, point, scales, t, span)
+        moving, slopes, is_noise = unfollowed(_slopes, function_for, point, scales, t, span, rtol)
     if not len(moving) or (is_noise and derivative_order() > 1):
         return 0.0
     if derivative_order() > 1:
@@ -45,7 +46,9 @@ def jump_term(function_for: Function, variables: Any, scales: Any, t: float, spa
     return slopes @ (variables[moving] - point[moving])
 
 
-def integrand_jumps(integrand: Function, size: int, points: list[float]) -> Iterator[tuple[float, Any]]:
+def integrand_jumps(
+    integrand: Function, size: int, points: list[float], rtol: float, called: Any
+) -> Iterator[tuple[float, Any]]:
     """The place and the `jump_term` of each that moves, between the first point and the last."""
     bind, parameters = closure_convert(integrand)
     constants = stop_gradient(parameters)
@@ -53,8 +56,10 @@ def integrand_jumps(integrand: Function, size: int, points: list[float]) -> Iter
     def function_for(p: Any) -> Function:
         return functools.partial(_or_nan, bind(p), size)
 
-    for x, span in unfollowed(_places, function_for, constants, points):
-        yield x, jump_term(function_for, parameters, typical(constants), x, span)
+    middles = few(np.add(points[1:], points[:-1]) / 2).tolist()
+    unfollowed(refuse_stairs, lambda p: np.ravel(list(map(function_for(p), middles))), constants)
+    for x, span in unfollowed(_places, function_for, constants, points, rtol, called):
+        yield x, jump_term(function_for, parameters, typical(constants), x, span, rtol)
 
 
 def _or_nan(function: Function, size: int, x: float) -> Any:
@@ -65,13 +70,15 @@ def _or_nan(function: Function, size: int, x: float) -> Any:
         return np.full(size, np.nan)
 
 
-def _places(function_for: Function, constants: Any, points: list[float]) -> list[tuple[float, float]]:
+def _places(
+    function_for: Function, constants: Any, points: list[float], rtol: float, called: Any
+) -> list[tuple[float, float]]:
     function, moved, found = function_for(constants), function_for(*nudged((constants,))), []
     with np.errstate(all="ignore"):
         usual = np.nan_to_num(np.median([abs(function(x)) for x in points], axis=0), posinf=0)
         for a, b in itertools.pairwise(points):
             span = np.copysign(max(abs(b - a), 1e-2 * abs(a)), b - a)
-            found += [(x, span) for x, _ in distinct(moving_jumps(function, moved, a, b, usual), span)]
+            found += [(x, span) for x, _ in distinct(moving_jumps(function, moved, a, b, usual, rtol, called)[0], span)]
     return found
 
 
@@ -85,10 +92,12 @@ def sticks(rate: Function, t: float, y: Any, span: float) -> bool:
         outgoing = rate(t + h, y + h * incoming)
         changes.append(np.abs([rate(t - h, y - h * incoming) - incoming, rate(t + h, y + h * outgoing) - outgoing]))
     size = abs(incoming) + abs(outgoing)
-    return bool(np.any((changes[0] > changes[1] / 2) & (changes[0] > COARSE * size + 1e-12 * size.max())))
+    return bool(np.any((changes[0] > changes[1] / 2) & (changes[0] > LOUD * size + 1e-12 * size.max())))
 
 
-def _slopes(function_for: Function, point: Any, scales: Any, t: float, span: float) -> tuple[Any, Any, bool]:
+def _slopes(
+    function_for: Function, point: Any, scales: Any, t: float, span: float, rtol: float
+) -> tuple[Any, Any, bool]:
     """The positions of the variables that move it, a column for each, and whether it may be an inner solver's noise."""
     count = len(function_for(point)(t))
 
@@ -97,10 +106,14 @@ def _slopes(function_for: Function, point: Any, scales: Any, t: float, span: flo
 
     function, close = guarded(point), _close(t, span)
     size = np.nanmax([abs(function(t + offset)) for offset in (-close, close, -_WINDOW * span, _WINDOW * span)], axis=0)
-    is_noise = bool(np.all(abs(function(t + close) - function(t - close)) <= COARSE * size))
+    height = function(t + close) - function(t - close)
+    is_noise = bool(np.all(abs(height) <= np.clip(32 * rtol, FINE, LOUD) * size))
     try:
-        jump = _Jump(guarded, point, scales, t, span, size)
+        jump = _Jump(guarded, point, scales, t, span, size, rtol)
         moving = list(jump.movers(np.arange(len(point))))
+        direction = scales * np.isin(np.arange(len(point)), moving[:1])
+        if moving and is_smoothed(lambda variables: function_for(variables)(t + close), point, direction, height):
+            return np.zeros(0, int), None, True
         return np.array(moving, int), np.array([jump.slope(k) for k in moving]).T, is_noise
     except NoDerivative:
         if not is_noise:
@@ -111,16 +124,19 @@ def _slopes(function_for: Function, point: Any, scales: Any, t: float, span: flo
 class _Jump:
     """One or more at the same time. Their *moment* is the sum of their heights, each times its distance from there."""
 
-    def __init__(self, function_for: Function, point: Any, scales: Any, t: float, span: float, size: Any) -> None:
+    def __init__(
+        self, function_for: Function, point: Any, scales: Any, t: float, span: float, size: Any, rtol: float
+    ) -> None:
         self._function_for, self._point, self._scales, self._t, self._size = function_for, point, scales, t, size
-        self._window, close = _WINDOW * span, _close(t, span)
+        self._window, self._rtol, self._least, close = _WINDOW * span, rtol, least_jump(rtol) * size, _close(t, span)
         while abs((found := self._found(point))[0] - t).max(initial=0) > 2 * close and abs(self._window) > 100 * close:
             self._window /= 10
         self._offsets, self._heights = found[0] - t, found[1]
 
     def _found(self, variables: Any) -> tuple[Any, Any]:
         function, nothing = self._function_for(variables), np.zeros(len(self._size))
-        times = moving_jumps(function, lambda t: nothing, self._t - self._window, self._t + self._window, self._size)
+        window = self._t - self._window, self._t + self._window
+        times, _ = moving_jumps(function, lambda t: nothing, *window, self._size, self._rtol, NOWHERE)
         return times, np.reshape([function(b) - function(a) for a, b in times], (len(times), len(nothing)))
 
     def movers(self, group: Any) -> Iterator[int]:
@@ -129,7 +145,7 @@ class _Jump:
         variables[group] += NUDGE * irregular(self._scales[group], 0)
         function = self._function_for(variables)
         heights = np.array([function(b) - function(a) for a, b in self._t + self._offsets])
-        if len(heights) and np.any(abs(heights - self._heights) > 1e-3 * abs(self._heights) + 1e-9 * self._size):
+        if len(heights) and np.any(abs(heights - self._heights) > 1e-3 * abs(self._heights) + self._least):
             for part in np.array_split(group, 2) if len(group) > 1 else ():
                 yield from self.movers(part)
             yield from group if len(group) == 1 else ()
@@ -141,7 +157,7 @@ class _Jump:
         for step in NUDGE * self._scales[k] * 30.0 ** -np.arange(5):
             moments, shift = [], step * np.eye(1, len(self._point), k)[0]
             for times, heights in (self._found(self._point + shift), self._found(self._point - shift)):
-                if np.all(abs(heights.sum(axis=0) - height) <= 1e-3 * abs(height) + 1e-8 * self._size):
+                if np.all(abs(heights.sum(axis=0) - height) <= 1e-3 * abs(height) + 10 * self._least):
                     moments.append((times.mean(axis=1) - self._t) @ heights - middle)
             if len(moments) == 2 and np.all(abs(sum(moments)) <= 1e-3 * abs(moments[0] - moments[1]) + rounding):
                 return (moments[1] - moments[0]) / (2 * step)

@@ -61,6 +61,8 @@ def _quad(solver: Function, /, *args: Any, **kwargs: Any) -> Any:
     is_watched = callable(function) and not isinstance(function, tuple) and given.get("workers", 1) == 1
     value, error, *rest = constant(solver, **given | ({name: noting(function, 0, visited)} if is_watched else {}))
     given["visited"] = np.sort(stop_gradient(np.array(list(visited))))
+    absolute, relative, size = stop_gradient((given["epsabs"], given["epsrel"], np.linalg.norm(value)))
+    given["tolerance"] = max(relative, absolute / size if size > absolute else 1.0)
     try:
         if not _has_converged(value, error, given) or _diverges(rest):
             raise NoDerivative("It did not converge, so there is no integral to differentiate.")
@@ -127,8 +129,11 @@ def _piece(integrand: Function, a: Any, b: Any, size: int, given: dict[str, Any]
     total = np.zeros(size)
     if low != high and is_active(integrand):
         slopes, parameters, has_decisions = _slopes(integrand, _somewhere(low, high), size)
-        total = _between_constants(slopes, parameters, low, high, size, settings)
-        total = total + (_jump_terms(integrand, low, high, size, given) if has_decisions else 0.0)
+        visited = given["visited"][(given["visited"] > min(low, high)) & (given["visited"] < max(low, high))]
+        # They crowd at whatever the value resolved, so some are enough where there are many, or where all is smooth.
+        tried = visited[:: min(1 + len(visited) // 1024, _NODES // 3) if has_decisions else _NODES // 3]
+        total = _between_constants(slopes, parameters, low, high, size, settings | {"visited": tried})
+        total = total + (_jump_terms(integrand, low, high, size, given | {"visited": visited}) if has_decisions else 0)
     nodes, shares = np.polynomial.legendre.leggauss((derivative_order() + 1) // 2)
     for end, other, sign in moving:  # the integral over the limit's displacement, which is zero long
         inside, displacement = _inside(stop_gradient(end), other, 1e-14), end - stop_gradient(end)
@@ -140,11 +145,10 @@ def _piece(integrand: Function, a: Any, b: Any, size: int, given: dict[str, Any]
 
 
 def _jump_terms(integrand: Function, low: float, high: float, size: int, given: dict[str, Any]) -> Any:
-    visited, weight, total = given["visited"], given.get("weight"), 0.0
-    inside = visited[(visited > min(low, high)) & (visited < max(low, high))]
+    inside, weight, total = given["visited"], given.get("weight"), 0.0
     ends = [_inside(end, other, 1e-12) for end, other in ((low, high), (high, low)) if np.isfinite(end)]
     points = np.unique([*inside[::_NODES], *inside[-1:], *ends])[:: 1 if low < high else -1].tolist()
-    for x, term in integrand_jumps(integrand, size, points):
+    for x, term in integrand_jumps(integrand, size, points, given["tolerance"], inside):
         if weight and weight not in _WEIGHTS:
             raise NoDerivative("Its integrand jumps at a point that moves. Put the weight in the integrand.")
         total = total + (term * _WEIGHTS[weight](x, given["wvar"]) if weight else term)
@@ -244,20 +248,54 @@ def _integrated(integrand: Function, point: Any, low: float, high: float, settin
     relative, is_weighted = max(settings["epsrel"], 1e-13) if settings["epsrel"] else 1e-10, settings.get("weight")
     asked = {name: settings[name] for name in _SETTINGS if name in settings}
     asked |= {"epsrel": relative, "limit": max(int(settings["limit"]), _MIN_LIMIT), "full_output": True}
-    if not (is_weighted and np.isinf(high - low)):
-        asked["epsabs"] = 1e-200
     first = at(_somewhere(low, high))
-    if first.size > _FEW and not is_weighted:
-        limit = asked["limit"] + 50 * first.size
-        results = [integrate.quad_vec(at, low, high, 1e-200, relative, "max", limit=limit)]
-    else:
-        results = [integrate.quad(lambda x, k=k: at(x).flat[k], low, high, **asked) for k in range(first.size)]
-    largest = max(np.max(np.abs(result[0])) for result in results)
+
+    def between(a: float, b: float, least: Any) -> Any:
+        """Rows for the integrals, their errors, and whether they diverge."""
+        if first.size > _FEW and not is_weighted:
+            limit = asked["limit"] + 50 * first.size
+            value, error = integrate.quad_vec(at, a, b, least.max(), relative, "max", limit=limit)
+            return np.array(np.broadcast_arrays(value.ravel(), error, 0))
+        posed = (asked if is_weighted and np.isinf(b - a) else asked | {"epsabs": part} for part in least)
+        results = (integrate.quad(lambda x, k=k: at(x).flat[k], a, b, **own) for k, own in enumerate(posed))
+        return np.array([(value, error, _diverges(rest)) for value, error, *rest in results]).reshape(-1, 3).T
+
+    found = between(low, high, np.full(first.size, 1e-200))
+    with np.errstate(all="ignore"):
+        breaks = _passed_over(at, np.sort(list(known)), settings["visited"], relative)
+    if breaks and (not is_weighted or is_weighted in _WEIGHTS):
+        sizes = np.maximum(abs(found[0]), np.trapezoid([abs(at(x).ravel()) for x in breaks], breaks, axis=0))
+        least = relative * sizes / len(breaks) + 1e-200
+        ends = [low, *sorted(breaks, reverse=bool(high < low)), high]
+        again = np.sum([between(a, b, least) for a, b in itertools.pairwise(ends)], axis=0)
+        # Breaks can spoil the extrapolation at a singularity, so they count only where they find something.
+        found = np.where(abs(again[0] - found[0]) > again[1] + found[1], again, found)
     rounding = 1e-12 * np.median([abs(value).max() for value in known.values()]) * min(abs(high - low), 1)
-    for _, error, *rest in results:
-        if not (_has_converged(largest, error, settings) or error < rounding) or _diverges(rest):
-            raise NoDerivative("The integral of its derivative does not converge.")
-    return np.reshape([result[0] for result in results], first.shape)
+    if not (_has_converged(abs(found[0]).max(), error := found[1].max(), settings) or error < rounding) or any(
+        found[2]
+    ):
+        raise NoDerivative("The integral of its derivative does not converge.")
+    return found[0].reshape(first.shape)
+
+
+def _passed_over(at: Function, nodes: Any, visited: Any, tolerance: float) -> list[float]:
+    """The value's points on either side of each edge of a pulse that lies between the derivative's `nodes`."""
+    known = np.array([at(node).ravel() for node in nodes.tolist()])
+    usual = np.median(abs(known), axis=0)
+
+    def interpolated(x: float, reach: int) -> Any:
+        gap = np.searchsorted(nodes, x)
+        near = nodes[chosen := slice(max(gap - reach, 0), gap + reach)]
+        return np.nanprod((x - near) / (near[:, None] - near + np.diag(near * np.nan)), axis=1) @ known[chosen]
+
+    def is_surprise(x: float) -> bool:
+        value, fine, coarse = at(x).ravel(), interpolated(x, 6), interpolated(x, 5)
+        return bool(np.any(abs(value - fine) > 10 * abs(fine - coarse) + tolerance * (abs(value) + usual)))
+
+    points = np.union1d(nodes, visited)
+    is_new = ~np.isin(points, nodes)
+    edges = np.flatnonzero(np.diff([new and is_surprise(x) for x, new in zip(points.tolist(), is_new, strict=True)]))
+    return list(map(float, np.union1d(points[edges], points[edges + 1])))
 
 
 def _somewhere(low: float, high: float) -> float:

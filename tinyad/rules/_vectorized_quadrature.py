@@ -2,20 +2,35 @@
 
 from __future__ import annotations
 
-import itertools
+import contextlib
 from typing import Any
 
 import numpy as np
 from scipy import integrate
 
+from tinyad import options
+from tinyad.analysis.continuity import may_jump
 from tinyad.api.transforms import jvp, stop_gradient
-from tinyad.ode.jumps import moving_jumps, nudged, probe_for
-from tinyad.recorder.rules import closure_convert, constant, follow_into, replaces, unfollowed, with_derivative_of
-from tinyad.rules._callbacks import Function, arguments, barred, only
+from tinyad.ir.errors import UnsupportedError
+from tinyad.ode.jumps import nudged, probe_for
+from tinyad.recorder.compiled import enter_unasked
+from tinyad.recorder.rules import (
+    closure_convert,
+    constant,
+    follow_into,
+    is_active,
+    replaces,
+    unfollowed,
+    with_derivative_of,
+)
+from tinyad.rules._callbacks import Function, NoDerivative, arguments, barred, only
 from tinyad.rules._extra_calls import ExtraCalls
+from tinyad.rules._stairs import refuse_stairs
+from tinyad.rules._vectorized_jumps import has_moving_jump
 
+_PROBE_TOLERANCE = 1e-9
 _NOT_CONVERGED = "It did not converge, or its derivative did not, so there is no integral to differentiate."
-_BOXES = 3  # of the last that were integrated, which is where the error was largest
+_JUMPS = "Its integrand jumps at a place that moves, or between limits that move, or is too noisy to tell."
 
 
 def _along_probe(bind: Function, point: Any) -> Function:
@@ -34,52 +49,130 @@ def _tanhsinh(solver: Function, /, *args: Any, **kwargs: Any) -> Any:
     given, result = arguments(solver, args, kwargs), constant(solver, *args, **kwargs)
     (bind, parameters), quiet, probed = closure_convert(given["f"]), given | {"callback": None}, result
     if not given["log"]:  # a logarithm is never at rest
-        posed = {name: stop_gradient(given[name]) for name in ("a", "b", "args")} | {"rtol": 1e-9, "atol": 1e-300}
+        posed = {name: stop_gradient(given[name]) for name in ("a", "b", "args")} | {
+            "rtol": _PROBE_TOLERANCE,
+            "atol": 1e-300,
+        }
         with ExtraCalls(given).unseen():
             probed = unfollowed(solver, **quiet | posed | {"f": _along_probe(bind, stop_gradient(parameters))})
     if not np.all(result.success & (probed.success | (abs(probed.error) < 1e-14))):
         return barred(result, solver, given, _NOT_CONVERGED)
-    level = max(given["minlevel"], int(np.max([result.maxlevel, probed.maxlevel])))
-    proxy = follow_into(solver, **quiet | {"f": bind(parameters), "minlevel": level, "maxlevel": level}).integral
+    level, active, calls = max(given["minlevel"], int(np.max([result.maxlevel, probed.maxlevel]))), bind(parameters), []
+
+    def noted(*args: Any) -> Any:
+        calls.append(([np.array(stop_gradient(arg)) for arg in args], [is_active(arg) for arg in args]))
+        return active(*args)
+
+    proxy = follow_into(solver, **quiet | {"f": noted, "minlevel": level, "maxlevel": level}).integral
+    rtol = _PROBE_TOLERANCE if given["rtol"] is None or given["log"] else stop_gradient(given["rtol"])
+    try:
+        with ExtraCalls(given).unseen():
+            # The first call only finds the shapes, and the second has all the nodes.
+            if calls[1:] and _may_jump(active, *calls[-1][0]):
+                unfollowed(_refuse_jumps_in_rows, bind, stop_gradient(parameters), *calls[-1], given["log"], rtol)
+    except NoDerivative as reason:
+        return barred(result, solver, given, reason)
     return only({"integral": with_derivative_of(result.integral, proxy)}, result, solver, given)
+
+
+def _refuse_jumps_in_rows(bind: Function, point: Any, args: Any, are_active: Any, is_log: bool, rtol: float) -> None:
+    """`args` are those of a call of `tanhsinh`'s integrand, whose nodes have a row for each integral."""
+    shape, nodes = args[0].shape[:-1], np.sort(args[0].real.reshape(-1, args[0].shape[-1]))
+    middles = nodes[:, nodes.shape[1] // 2, None]
+
+    def by_rows(function: Function, extra: Any) -> Function:
+        def at(rows: Any, x: Any) -> Any:
+            columns = np.arange(len(rows)) - np.searchsorted(rows, rows)
+            table = np.repeat(middles, columns.max() + 1, 1)
+            table[rows, columns] = x[:, 0]
+            values = np.asarray(function(table.reshape(*shape, -1), *extra)).reshape(table.shape)[rows, columns]
+            return np.exp(values - peaks[rows]) if is_log else values
+
+        return at
+
+    def at_some_nodes(variables: Any) -> Any:
+        p, *shifts = np.split(variables, len(point) + np.arange(len(args) - 1))
+        extra = (
+            arg * shift[0] if moves else arg for arg, shift, moves in zip(args[1:], shifts, are_active[1:], strict=True)
+        )
+        return np.ravel(np.real(bind(p)(nodes[:, nodes.shape[1] // 2 :][:, :8].reshape(*shape, -1), *extra)))
+
+    with np.errstate(all="ignore"):
+        values = np.asarray(bind(point)(nodes.reshape(*shape, -1), *args[1:])).reshape(nodes.shape)
+        peaks = np.where(np.isfinite(values), values.real, -np.inf).max(1)
+        values = np.nan_to_num(abs(np.exp(values - peaks[:, None]) if is_log else values), posinf=0)
+        lengths = _length(nodes[:, -1] - nodes[:, 0])
+        means = np.nansum(np.minimum(values[:, 1:], values[:, :-1]) * np.diff(nodes), 1) / lengths
+    extra = [nudged((0.0, arg))[1] if moves else arg for arg, moves in zip(args[1:], are_active[1:], strict=True)]
+    moved = None if are_active[0] else by_rows(bind(*nudged((point,))), extra)
+    rows = np.repeat(np.arange(len(nodes)), nodes.shape[1] - 1)
+    lines = rows, nodes[:, :-1].reshape(-1, 1), np.diff(nodes).reshape(-1, 1)
+    if has_moving_jump(by_rows(bind(point), args[1:]), moved, lines, lengths[:, None], means[:, None], rtol):
+        raise NoDerivative(f"{_JUMPS} Use quad.")
+    refuse_stairs(at_some_nodes, np.append(point, np.ones(len(args) - 1)))
+
+
+def _may_jump(function: Function, *args: Any) -> bool:
+    if not options.active.record:
+        with contextlib.suppress(UnsupportedError):
+            return may_jump(enter_unasked(function, args)[0].body)
+    return True
+
+
+def _length(length: Any) -> Any:
+    """Both solvers map an infinite range to one whose nodes lie about 1 from its finite end."""
+    return np.where(abs(length) < 1e30, abs(length), 1.0)
 
 
 @replaces(integrate.cubature)
 def _cubature(solver: Function, /, *args: Any, **kwargs: Any) -> Any:
     given, result = arguments(solver, args, kwargs), constant(solver, *args, **kwargs)
-    function, extra, boxes = given["f"], given["args"], []
+    function, extra, calls = given["f"], given["args"], []
     bind, parameters = closure_convert(lambda x: function(x, *extra))
     active, point, both = bind(parameters), stop_gradient(parameters), result
 
     def with_probe(x: Any) -> Any:
-        boxes.append(stop_gradient(np.array([x.min(0), x.max(0)])))
+        calls.append(np.array(stop_gradient(x)))
         value, change = active(x), unfollowed(_along_probe(bind, point), stop_gradient(x))
         return np.stack([value, stop_gradient(value) + change / 10], -1)
 
-    if result.status == "converged":
+    try:
         with ExtraCalls(given).unseen():
-            both = follow_into(solver, **given | {"f": with_probe, "args": (), "workers": 1})
-    if both.status != "converged":
-        estimate = barred(result.estimate, solver, given, _NOT_CONVERGED)
-    elif unfollowed(_has_moving_jump, bind, point, [boxes[0], *boxes[-_BOXES:]]):
-        estimate = barred(result.estimate, solver, given, "Its integrand jumps at a place that moves. Use nquad.")
-    else:
+            if result.status == "converged":
+                both = follow_into(solver, **given | {"f": with_probe, "args": (), "workers": 1})
+            if both.status != "converged":
+                raise NoDerivative(_NOT_CONVERGED)
+            if _may_jump(active, calls[-1]):
+                sides = stop_gradient(np.array(given["b"], float) - np.array(given["a"], float))
+                moving = is_active(given["a"], given["b"], given["points"]), is_active(given["points"])
+                unfollowed(
+                    _refuse_jumps_in_boxes,
+                    bind,
+                    point,
+                    calls,
+                    sides,
+                    result.estimate,
+                    *moving,
+                    stop_gradient(given["rtol"]),
+                )
         estimate = with_derivative_of(result.estimate, both.estimate[..., 0])
+    except NoDerivative as reason:
+        estimate = barred(result.estimate, solver, given, reason)
     result.estimate, result.error = estimate, barred(result.error, solver, given, "Its error has no derivative.")
     return result
 
 
-def _has_moving_jump(bind: Function, point: Any, boxes: list[Any]) -> bool:
-    """A plane that cuts through a box meets one of its diagonals."""
-
-    def on_diagonal(function: Function, start: Any, way: Any) -> Function:
-        return lambda share: np.ravel(function((start + share * way)[None])).astype(complex).view(float)
-
-    functions = bind(point), bind(*nudged((point,)))
-    for box in boxes:
-        for start in map(np.array, itertools.product(box[:1, 0], *box.T[1:])):
-            line, moved = (on_diagonal(function, start, box.sum(0) - 2 * start) for function in functions)
-            with np.errstate(all="ignore"):
-                if len(moving_jumps(line, moved, 0.0, 1.0, np.zeros_like(line(0.5)))):
-                    return True
-    return False
+def _refuse_jumps_in_boxes(
+    bind: Function, point: Any, calls: Any, sides: Any, integral: Any, nodes_move: bool, points_move: bool, rtol: float
+) -> None:
+    """Each node is joined to the one before it. So is each box, unless a jump between them may move with `points`."""
+    boxes = list({(x[0].tobytes(), len(x)): x for x in calls}.values())
+    paths = boxes if points_move else [np.concatenate(boxes)]
+    starts, ways = np.concatenate([x[:-1] for x in paths]), np.concatenate([np.diff(x, axis=0) for x in paths])
+    function, moved, lengths = bind(point), bind(*nudged((point,))), _length(sides)
+    functions = (lambda _, x: function(x)), None if nodes_move else lambda _, x: moved(x)
+    with np.errstate(all="ignore"):
+        means = abs(np.ravel(integral)) / lengths.prod()
+    if has_moving_jump(*functions, (np.zeros(len(starts), int), starts, ways), lengths[None], means[None], rtol):
+        raise NoDerivative(f"{_JUMPS} Use nquad.")
+    refuse_stairs(lambda p: np.ravel(np.real(bind(p)(boxes[0]))), point)

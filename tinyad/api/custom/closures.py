@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tinyad.analysis.continuity import may_jump
+from tinyad.analysis.continuity import may_jump, may_round
 from tinyad.api.custom.templates import fitted, without_effects
 from tinyad.frontend.calls import call
 from tinyad.frontend.registry import FUNCTIONS
@@ -18,8 +18,8 @@ from tinyad.ir.types import CacheType, holds_floats
 from tinyad.lib.core import arrays
 
 
-def closure_convert(function: Any, *models: Any) -> tuple[Native, tuple[Any, ...], bool]:
-    """`(pure, floats, may_jump)`, such that `pure(*args, floats)` is `function(*args)`, for any other floats too.
+def closure_convert(function: Any, *models: Any) -> tuple[Native, tuple[Any, ...], tuple[bool, bool]]:
+    """`(pure, floats, (may_jump, may_round))`. `pure(*args, floats)` is `function(*args)`, for any other floats too.
 
     The arguments are numbers and arrays like the models, and the result is an array like the last. The function is
     staged once, here, and set aside for each call to copy. It prints nothing, and may change nothing.
@@ -48,7 +48,7 @@ def closure_convert(function: Any, *models: Any) -> tuple[Native, tuple[Any, ...
         return Array(models[-1].shape, result.dtype, mapping.get(body.results[0], body.results[0]))
 
     captured = tuple(Array.over(v) if v.is_memref else Scalar(v, v.scalar.dtype) for v in floats)
-    return Native(pure, "the callback"), captured, may_jump(body)
+    return Native(pure, "the callback"), captured, (may_jump(body), may_round(body))
 
 
 def _value_of(leaf: Any) -> Value:
