@@ -280,8 +280,10 @@ def _silenced(output: Any) -> Any:
         logger = logging.Logger(output.name)
         logger.disabled = True
         return logger
-    if type(output) in (io.StringIO, io.BytesIO):
-        return output if output.closed or reach.is_active(output) else copy.copy(output)
+    if type(output) in (io.StringIO, io.BytesIO) and not output.closed:
+        if not reach.is_active(output):
+            return copy.copy(output)
+        return type(output)() if output.tell() == len(output.getvalue()) else output  # it has nothing left to read
     if type(output) in (io.TextIOWrapper, io.BufferedWriter) and not output.closed and not output.readable():
         return io.StringIO() if type(output) is io.TextIOWrapper else io.BytesIO()
     return output

@@ -23,6 +23,7 @@ _written: dict[tuple[int, int] | None, Cause] = {}
 """By device and inode. None stands for every file."""
 _unknown: list[tuple[float, Cause]] = []
 """When native code first took active values that it may have written to some file."""
+_handles: list[Any] = []
 maps: list[Any] = []
 """Writable `np.memmap`s, whose files hold whatever they do."""
 _pipes: list[Any] = []
@@ -62,11 +63,28 @@ def note_write(target: Any, cause: Cause) -> None:
     with contextlib.suppress(AttributeError, OSError, ValueError):
         if target not in (sys.stdout, sys.stderr) and target.writable():
             note(target.fileno(), cause)
+            target.flush()  # a tainted file is kept alive, so it may not be closed when Python would close it
+
+
+def write_position(file: Any) -> int | None:
+    """None unless it is one of the standard library's own, and can be written."""
+    with contextlib.suppress(OSError, ValueError):
+        return file.tell() if type(file).__module__ == "_io" and file.writable() else None
+    return None
 
 
 def note_unknown_write(cause: Cause) -> None:
     if not _unknown:
         _unknown.append((time.time() - _CLOCK_SLACK, cause))
+    while _handles:
+        tape.taint(_handles.pop(), cause)
+
+
+def note_handle(handle: Any, args: Sequence[Any]) -> None:
+    """For a native library's object, which may stand for a file that it has just opened for writing."""
+    for path in args:
+        if isinstance(path, str | bytes | os.PathLike) and (status := _status(path)):
+            _handles.extend([handle] if status.st_mtime >= time.time() - _CLOCK_SLACK else [])
 
 
 def note_open(found: Sequence[Any]) -> None:
@@ -95,5 +113,5 @@ def _is_file(path: Any) -> bool:
 
 
 def clear() -> None:
-    for table in (_written, _unknown, maps, _pipes):
+    for table in (_written, _unknown, _handles, maps, _pipes):
         table.clear()

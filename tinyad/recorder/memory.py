@@ -95,6 +95,12 @@ views: dict[int, _View] = {}
 """By the id of an array whose elements have been asked for."""
 guards: dict[int, list[Callable[[], None]]] = {}
 """By the id of an owner: what to call before the first write to its memory."""
+addressed: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+"""By id, the arrays whose addresses a native library may have: those from before the call, those that it lent, and any
+that the user's code has asked for its address or has given to one."""
+borrowers: dict[int, set[int]] = {}
+"""By the id of an object such as a tensor or a `ctypes` array, the ids of the arrays over its memory."""
+_kept: list[Any] = []  # borrowers that have a shadow, since their memory outlives them
 
 
 def address_of(array: Any) -> int:
@@ -111,6 +117,13 @@ def forget(array: Any) -> None:
     """Drops the weak references to an array that owns its memory."""
     views.pop(id(array), None)
     shadows.pop(id(array), None)
+    addressed.pop(id(array), None)
+
+
+def lender_of(array: Any) -> Any:
+    """The object whose memory it is, or None if that is an array."""
+    lender = _base(owner_of(array))
+    return lender.obj if type(lender) is memoryview else lender
 
 
 def owner_of(array: Any) -> Any:
@@ -157,6 +170,8 @@ def _forget_view(view: _View) -> None:
 
 def _made_shadow(array: Any) -> Shadow:
     owner = owner_of(array)
+    if borrowers and id(owner) not in shadows and id(lender_of(owner)) in borrowers:
+        _kept.append(owner)
     return shadows.get(id(owner)) or shadows.setdefault(id(owner), Shadow(owner, _forget_shadow))
 
 
@@ -295,5 +310,5 @@ def before_write(array: Any, is_sure: bool = True) -> None:
 
 
 def clear() -> None:
-    for table in (views, shadows, guards):
+    for table in (views, shadows, guards, addressed, borrowers, _kept):
         table.clear()

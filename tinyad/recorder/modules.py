@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from tinyad.recorder import poison, reach, tape
+from tinyad.recorder import files, poison, reach, tape
 from tinyad.recorder.aside import aside
 
 _ADVICE = "It was computed as the module was loaded. Compute it in a function."
@@ -42,6 +42,7 @@ def _poison_new(module: ModuleType, before: dict[str, Any]) -> None:
     own = list(vars(module).values())
     imported = [value for other in filter(_is_users, own) for value in vars(other).values()]
     active = list(filter(reach.is_active, reach.walk([*own, *imported])))
-    if cause := poison.cause_for(f"a variable of the module {module.__name__}", active, _ADVICE):
+    cause = poison.cause_for(f"a variable of the module {module.__name__}", active, _ADVICE)
+    if cause := cause or files.cause_at(vars(module).get("__file__")):
         cause.given |= {id(item): item for item in reach.walk(imported)}
         poison.spoil_contents(vars(module), before | {"__builtins__": vars(module).get("__builtins__")}, cause)

@@ -30,7 +30,7 @@ def concrete(value: Any) -> Any:
     meet(value)
     if kind is np.flatiter:
         return subscript(value, slice(None))
-    if id(value) in taints:
+    if id(value) in taints or id(value) in memory.borrowers:
         return poison.call_native(np.asarray, value)
     if hasattr(kind, "__array__") or hasattr(kind, "__array_interface__"):
         return np.asarray(value) if _is_python(kind, "__array__") else poison.call_native(np.asanyarray, value)
@@ -150,8 +150,10 @@ def converted(function: Callable[..., Any], value: Any, /, *args: Any, **kwargs:
     given = concrete(value)
     is_as_it_is = type(value) is np.flatiter or (wants_objects and not hasattr(value, "__array__"))
     result = function(value if is_as_it_is else given, *args, **kwargs)
-    if result is given or not (_holds_numbers(given) if _is_of_objects(result) else is_active(given)):
+    if result is given:
         return result
+    if not (_holds_numbers(given) if _is_of_objects(result) else is_active(given)):
+        return poison.note_lent(result)
     if isinstance(result, ndarray) and result.base is not None and memory.shadow_of(result) is not None:
         return result  # a view
     if result.dtype.kind in "SUTmM" or (result.dtype.kind in "iu" and id(given) in taints):
@@ -202,7 +204,11 @@ def moved(function: Callable[..., Any], data: Callable[[list[Any]], Any], *opera
     result = function(*operands)
     if _is_of_objects(result) and all(_is_of_objects(x) and id(x) not in taints for x in operands):
         return result
-    if not any(map(is_active, operands)) or (isinstance(result, _ARRAYS) and _is_view(result, operands[0])):
+    if not any(map(is_active, operands)):
+        return result
+    if isinstance(result, _ARRAYS) and _is_view(result, operands[0]):
+        if cause := taints.get(id(operands[0])):
+            tape.taint(result, cause)
         return result
     if type(result) is ndarray and result.dtype.kind == "f" and not taints:
         return with_positions(result, data([np.asarray(mirror(x)) for x in operands]))

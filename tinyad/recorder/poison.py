@@ -25,9 +25,10 @@ import numpy as np
 
 from tinyad.recorder import files, introspection, layouts, memory, reach, tape
 from tinyad.recorder.aside import aside
-from tinyad.recorder.causes import Cause
+from tinyad.recorder.causes import Cause, public_name
 from tinyad.recorder.entries import Poison
 from tinyad.recorder.installed import FirstCalls
+from tinyad.recorder.memory import addressed
 from tinyad.recorder.places import Place, Scattered
 from tinyad.recorder.reach import ATOMS, SCALARS
 from tinyad.recorder.tape import positions, taints
@@ -50,16 +51,23 @@ _THROUGH_AN_ADDRESS = (
     "It is native code, and may have kept the address of an array that now depends on the argument. If it has not, "
     "wrap its result in stop_gradient. If it has, give it a rule; see docs/custom_rules.md."
 )
+_UNCHANGED = (
+    "It is native code, so give it a rule; see docs/custom_rules.md. If it only reads that array, pass it a copy."
+)
 
+from_before: set[int] = set()
+asked_for: set[int] = set()
+"""The ids of the arrays that are older than the call, and of those that the user's code has asked for an address."""
 unexplained: list[Poison] = []
 """Poison that no rule for an enclosing library call has replaced."""
-addressed: dict[int, Any] = {}
-"""By id, the arrays whose addresses a native library may have: those from before the call, and any that the user's code
-has asked for its address or has given to one."""
 
 
 class ExactInt(int):
     """An integer that holds all the bits of an active float, and so may become one again."""
+
+
+class Letter(str):
+    """One of a tainted text. Plain ones are shared by all, and so cannot be tainted."""
 
 
 def cause_for(function: Any, found: Sequence[Any], advice: str = "") -> Cause | None:
@@ -136,7 +144,7 @@ def spoiled(value: Any, cause: Cause, is_shared: bool = False) -> Any:
     elif issubclass(kind, list | dict | collections.deque):
         value = copy.copy(value) if is_shared else value
         spoil_contents(value, {}, cause, is_shared)
-    elif not issubclass(kind, str | bytes) or len(value) > 1:  # shorter ones are shared by all
+    elif not issubclass(kind, str | bytes) or len(value) > 1 or kind is Letter:
         tape.taint(value, cause)
         if not is_shared and isinstance(attributes := introspection.attributes_of(value), dict):
             spoil_contents(attributes, {}, cause)
@@ -151,7 +159,7 @@ def _spoiled_array(array: Any, cause: Cause) -> Any:
             array[index] = spoiled(item, cause)
     elif layouts.holds_floats(array.dtype):
         poison(array, cause)
-    elif array.dtype.kind in "SUVTmM" or (cause.is_exact and array.dtype.kind != "b"):
+    elif array.dtype.kind in "SUVTmM" or ((cause.is_exact or array.itemsize == 1) and array.dtype.kind != "b"):
         tape.taint(array, cause)
     return array
 
@@ -176,12 +184,14 @@ class Watch:
         self._parts: list[tuple[Any, Any]] = []
         self._objects: list[tuple[Any, Any]] = []
         self._holders: list[tuple[Any, dict[Any, Any]]] = []
+        self._files: list[tuple[Any, int | None]] = []
         self._add(found)
 
     def _add(self, found: Sequence[Any]) -> None:
         arrays = _writable_arrays(found)
         self._parts += [(part, part.copy()) for item in arrays for part in _float_parts(item)]
         self._objects += [(plain, plain.copy()) for plain in map(memory.plain, arrays) if plain.dtype == object]
+        self._files += [(item, files.write_position(item)) for item in found if issubclass(type(item), io.IOBase)]
         holders = (item for item in found if type(item) not in ATOMS and _may_change(item))
         self._holders += [(item, introspection.contents(item)) for item in holders]
 
@@ -206,7 +216,12 @@ class Watch:
                 if id(item) not in old:
                     objects[index] = spoiled(item, self.cause)
         for holder, before in self._holders:
+            if id(holder) not in self.cause.given:  # an earlier call made it, inside a tainted object
+                spoiled(holder, self.cause)
             spoil_contents(holder, before, self.cause)
+        for file, position in self._files:
+            if files.write_position(file) != position:
+                leak(file, self.cause)
 
 
 def _differs(array: Any, before: Any) -> Any:
@@ -277,6 +292,19 @@ def _may_change(item: Any) -> bool:
 def leak(target: Any, cause: Cause) -> None:
     tape.taint(target, cause)
     files.note_write(target, cause)
+    for inner in gc.get_referents(target) if isinstance(target, io.TextIOWrapper | io.BufferedIOBase) else ():
+        if isinstance(inner, io.IOBase) and id(inner) not in taints:
+            leak(inner, cause)
+
+
+def note_lent(value: Any) -> Any:
+    """If it is an array over another object's memory, then that can read and write it too."""
+    if type(value) is np.ndarray and value.base is not None and value.dtype.kind in "fc":
+        lender, owner = memory.lender_of(value), memory.owner_of(value)
+        if isinstance(lender, BUFFERS) or (lender is not None and reach.is_users(type(lender))):
+            addressed[id(owner)] = owner
+            memory.borrowers.setdefault(id(lender), set()).add(id(owner))
+    return value
 
 
 def call_native(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -289,12 +317,28 @@ def call_native(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     result, cause = run_unseen(function, args, kwargs)
     if cause is None:
         cause = files.cause_for_paths(args)
-        return result if cause is None else spoiled(result, cause)
+        kind: Any = type(result)
+        if cause is None and _is_opaque(kind):
+            files.note_handle(result, args)
+        return note_lent(result) if cause is None else spoiled(result, cause)
     if _gives_nothing(function, result) and len(unexplained) == count and (library := library_of(function)):
         tape.taint(library, cause)  # it must have kept its arguments, for its other functions to use
         files.note_unknown_write(cause)
+        _poison_workspaces(function, [args, kwargs], cause)
     _taint_opaque([args, kwargs], cause)
     return spoiled(result, cause)
+
+
+def _poison_workspaces(function: Any, arguments: list[Any], cause: Cause) -> None:
+    """A call that seems to do nothing may have written what an earlier call, at the same point, left there."""
+    given = [*reach.walk(arguments, reach.nowhere), *(map(addressed.get, asked_for) if _is_ctypes(function) else ())]
+    for item in _writable_arrays(given):
+        if id(memory.owner_of(item)) in from_before and not memory.is_active(item):
+            poison(item, Cause(f"what {public_name(function)} may have written", cause.inputs, {}, _UNCHANGED))
+
+
+def _is_ctypes(function: Any) -> bool:
+    return issubclass(type(function), _C_FUNCTION)
 
 
 def _taint_opaque(arguments: list[Any], cause: Cause) -> None:
@@ -332,7 +376,7 @@ def call_native_method(function: Any, receiver: Any, /, *args: Any, **kwargs: An
     """The object may keep what it is given."""
     result, cause = run_unseen(function, (receiver, *args), kwargs)
     if cause is None:
-        return result
+        return note_lent(result)
     if type(receiver) not in ATOMS and not issubclass(type(receiver), (*_SHARED, np.ndarray)):
         tape.taint(type(receiver) if type(receiver).__name__ == "fortran" else receiver, cause)
         if result is None and reach.is_users(type(receiver)):
@@ -342,5 +386,5 @@ def call_native_method(function: Any, receiver: Any, /, *args: Any, **kwargs: An
 
 
 def clear() -> None:
-    unexplained.clear()
-    addressed.clear()
+    for table in (unexplained, from_before, asked_for):
+        table.clear()

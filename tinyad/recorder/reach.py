@@ -12,6 +12,7 @@ import contextvars
 import gc
 import io
 import logging
+import traceback
 import types
 from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
@@ -19,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.frontend.source import has_been_read
+from tinyad.frontend.source import has_been_read, is_rewritten
 from tinyad.frontend.values.functions import Transformed
 from tinyad.recorder import memory
 from tinyad.recorder.installed import is_large
@@ -36,6 +37,8 @@ _OWNERS = (type, *CODE)
 _CLOSED: tuple[type, ...] = (ModuleType, CodeType, types.FrameType, types.TracebackType, logging.Logger, np.dtype)
 _CLOSED += (np.random.Generator, np.random.RandomState)
 _SEALED = {*_CLOSED, types.MethodDescriptorType, io.TextIOWrapper, io.BufferedReader} - {ModuleType}
+
+_CONTAINERS = (dict, types.CellType)
 
 held: list[Any] = []
 """The differentiated functions and their other arguments, through which they may change a package's variables."""
@@ -66,6 +69,12 @@ def nowhere(package: str) -> bool:
 def walk(roots: Iterable[Any], enters: Callable[[str], bool] | None = None) -> Iterator[Any]:
     """Each object once, but of numbers and strings only the active ones. `enters` says whose globals to look at."""
     return _walk(roots, enters, {}) if enters else _walk_as_needed(list(roots), with_shared=False)
+
+
+def of_callers() -> list[Any]:
+    """All that the followed frames of this thread can get at."""
+    frames = (frame for frame, _ in traceback.walk_stack(None) if is_rewritten(frame.f_code))
+    return list(walk([*(list(frame.f_locals.values()) for frame in frames), *held]))
 
 
 def changeable(roots: Iterable[Any]) -> list[Any]:
@@ -137,6 +146,8 @@ def _walk(
                 yield item
                 if kind not in ATOMS and (kind is not np.ndarray or item.dtype.hasobject):
                     pending.append(_parts(item, enters))
+                    if key in memory.borrowers:
+                        pending.append([memory.addressed.get(array) for array in memory.borrowers[key]])
                     if issubclass(kind, CODE):
                         (variables := variables or ModuleVariables(enters, is_active)).show(item)
         if variables and not pending:
@@ -176,11 +187,17 @@ def _parts(item: Any, enters: Callable[[str], bool]) -> Iterable[Any]:
         return ()
     if "dispatcher" in str(kind.__module__).split("."):  # Numba's, whose globals are frozen
         return ()
-    return (
-        [object.__getattribute__(item, "__dict__"), *gc.get_referents(item)]
-        if has_dict(kind)
-        else gc.get_referents(item)
-    )
+    parts = gc.get_referents(item)
+    if kind.__flags__ & following.IMMUTABLE_TYPE and kind not in _CONTAINERS:
+        parts = list(map(_without_gaps, parts))
+    return [object.__getattribute__(item, "__dict__"), *parts] if has_dict(kind) else parts
+
+
+def _without_gaps(part: Any) -> Any:
+    """A native object may keep a list with empty slots, which crash Python if they are read."""
+    if type(part) is list and len(filled := gc.get_referents(part)) != len(part):
+        return filled
+    return part
 
 
 def is_sealed_constant(item: Any) -> bool:

@@ -52,7 +52,8 @@ def attribute(owner: Any, name: str) -> Any:
         if memory.is_active(owner):
             return _pointer(owner, name, value)
         if name in _ADDRESSES and reach.is_foreign(_calling_package()):
-            poison.addressed[id(owner)] = owner
+            memory.addressed[id(owner)] = owner
+            poison.asked_for.add(id(owner))
     if id(owner) in taints and not callable(value) and name not in introspection.attributes_of(owner):
         is_python = isinstance(getattr(getattr(type(owner), name, None), "fget", None), FunctionType)
         if not is_python or taints[id(owner)].is_exact:

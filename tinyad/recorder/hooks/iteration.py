@@ -52,4 +52,6 @@ def _advance(flat: Any) -> int | None:
 
 
 def _spoiling(items: Iterator[Any], cause: Cause) -> Iterator[Any]:
-    return (poison.spoiled(item, cause) for item in items)
+    return (
+        poison.spoiled(poison.Letter(item) if type(item) is str and len(item) == 1 else item, cause) for item in items
+    )

@@ -48,12 +48,12 @@ def methods(names: str, owner: Any = ndarray) -> list[Any]:
 
 # These give constants, integers, booleans or views.
 _INSPECTING = """
-    empty zeros empty_like dtype result_type can_cast promote_types min_scalar_type shares_memory may_share_memory
+    zeros dtype result_type can_cast promote_types min_scalar_type shares_memory may_share_memory
     lexsort unravel_index ravel_multi_index broadcast datetime64 timedelta64 bool int8 int16 int32 uint8 uint16 uint32
     packbits unpackbits frompyfunc finfo iinfo errstate
 """
 handles(*methods(_INSPECTING, np), *methods("count_nonzero _monotonicity _make_extobj", _multiarray_umath))(passing)
-calls.lets_be(multiarray.normalize_axis_index, np.empty, np.zeros, np.dtype)
+calls.lets_be(multiarray.normalize_axis_index, np.zeros, np.dtype)
 calls.lets_be(*methods("all any argmax argmin argsort argpartition nonzero searchsorted setflags transpose swapaxes"))
 calls.lets_be(
     *methods("squeeze diagonal __len__ __contains__ __index__ __int__ __invert__ __array_finalize__ __array_wrap__")
@@ -368,11 +368,20 @@ for _name, _implementation in _SAME.items():
     handles(getattr(ndarray, _name))(_by(_implementation))
 
 
+@handles(np.empty, np.empty_like)
+def _empty(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Reused memory may hold just what native code will write, if that ran at this point before."""
+    array = function(*args, **kwargs)
+    if type(array) is ndarray and array.dtype.kind in "fc":
+        array.fill(0)
+    return array
+
+
 @handles(ndarray, ndarray.__new__)
 def _over_a_buffer(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    array = function(*args, **kwargs)
-    cause = next(filter(None, map(tape.taints.get, map(id, (*args, *kwargs.values())))), None)
-    return poison.spoiled(array, cause) if cause and array.base is not None else array
+    if any(isinstance(arg, (bytes, *poison.BUFFERS)) for arg in (*args, *kwargs.values())):
+        return poison.call_native(function, *args, **kwargs)
+    return function(*args, **kwargs)
 
 
 @handles(ndarray.round)

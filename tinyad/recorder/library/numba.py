@@ -9,12 +9,14 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.ccallback import CFunc
 from numba.core.dispatcher import Dispatcher
 from numba.np.ufunc.dufunc import DUFunc
 
-from tinyad.recorder import calls, memory, moves, reach, tape
+from tinyad.recorder import calls, memory, moves, poison, reach, tape
 from tinyad.recorder.calls import BY_TYPE, HANDLERS
 from tinyad.recorder.watching.calling import call
+from tinyad.recorder.watching.following import package_of
 
 
 def _own_copy(function: FunctionType) -> FunctionType:
@@ -25,7 +27,8 @@ def _own_copy(function: FunctionType) -> FunctionType:
 
 
 def _through(original: Callable[..., Any], function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if reach.holds_active(args, kwargs):
+    is_frozen = getattr(function, "signatures", True) and id(function) not in tape.taints  # with what it captures
+    if reach.holds_active(args, kwargs) or (not is_frozen and reach.holds_active(original)):
         return call(original, *args, **kwargs)
     for array in (item for item in args if isinstance(item, np.ndarray)):
         memory.before_write(array)
@@ -43,7 +46,15 @@ def _elementwise(function: Any, /, *args: Any, out: Any = None) -> Any:
     return result if result.ndim else moves.subscript(result, ())
 
 
-BY_TYPE[Dispatcher] = lambda function: functools.partial(_through, _own_copy(function.py_func), function)
+def _dispatched(function: Any) -> Callable[..., Any]:
+    """The originals of Numba's own functions are stubs, such as those behind its typed lists."""
+    if package_of(function.py_func) == "numba":
+        return functools.partial(poison.call_native_method, function)
+    return functools.partial(_through, _own_copy(function.py_func), function)
+
+
+BY_TYPE[Dispatcher] = _dispatched
+calls.handles(Dispatcher.compile, CFunc.compile, DUFunc.add)(poison.call_native_method)
 BY_TYPE[DUFunc] = lambda function: functools.partial(_through, functools.partial(_elementwise, function), function)
 
 

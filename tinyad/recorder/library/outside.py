@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import mmap
 import os
 import shutil
 import sys
@@ -42,7 +43,7 @@ def _open(function: Any, file: Any, /, *args: Any, **kwargs: Any) -> Any:
     return opened
 
 
-@handles(np.fromfile, os.read)
+@handles(np.fromfile, os.read, mmap.mmap)
 def _read(function: Any, file: Any, /, *args: Any, **kwargs: Any) -> Any:
     _note_maps()
     result = poison.call_native(function, file, *args, **kwargs)
@@ -74,7 +75,11 @@ def _to_another_process(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     _note_maps()
     for callback in filter(callable, args):
         meet(callback)
+    if (earlier := files.any_cause()) and hasattr(function, "__objclass__"):
+        tape.taint(args[0], earlier)  # so the call is watched, since a socket may write into an array
     result, cause = poison.run_unseen(function, args, kwargs)
+    if function is getattr(os, "fork", None):
+        cause = poison.cause_for(function, reach.of_callers())
     if cause := cause or files.any_cause():
         files.note(None, cause)
     return result if cause is None else poison.spoiled(result, cause)

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import mmap
 import threading
-import traceback
 from collections.abc import Iterable
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from tinyad.frontend.source import is_rewritten
 from tinyad.recorder import files, memory, poison, reach, tape
 from tinyad.recorder.calls import BY_PACKAGE, resolve
 from tinyad.recorder.causes import Cause
@@ -70,13 +68,11 @@ def _in_another_process(function: FunctionType, receiver: Any, /, *args: Any, **
 
 def _spoil_shared_memory(cause: Cause) -> None:
     """A process needs only the name of a block, so all that the callers hold is searched."""
-    frames = (frame for frame, _ in traceback.walk_stack(None) if is_rewritten(frame.f_code))
-    variables = [list(frame.f_locals.values()) for frame in frames]
-    for item in list(reach.walk([*variables, *reach.held, *cause.given.values()])):
+    for item in [*reach.of_callers(), *cause.given.values()]:
         if not isinstance(item, np.ndarray):
             if _is_shared(item) or str(type(item).__module__).startswith("multiprocessing"):
                 tape.taint(item, cause)
-        elif item.dtype.kind in "fc" and item.flags.writeable and _is_shared(memory.owner_of(item).base):
+        elif item.dtype.kind in "fc" and item.flags.writeable and _is_shared(memory.lender_of(item)):
             memory.before_write(item)
             poison.poison(item, cause)
 

@@ -22,7 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 LIBRARIES = frozenset({"numpy", "scipy", "pandas", *sys.stdlib_module_names}) - {"__main__"}
 """Packages whose globals hold nothing active, so that a call with constant arguments need not be followed."""
-_IGNORED = frozenset({"warnings", "traceback", "linecache", "importlib", "abc", "typing", "weakref"})
+_IGNORED = frozenset({"warnings", "traceback", "importlib", "abc", "typing", "weakref"})
 _IGNORED |= {"_weakrefset", "threading", "queue", "concurrent", "inspect", "dis", "sys"}
 """They only move references, or only write text for people to read."""
 _PLAIN_PARTS = ("tinyad.rules.", "tinyad.ode.", "tinyad.searches.tracking", "tinyad.frontend.")
@@ -33,7 +33,7 @@ _WRAPPERS: list[tuple[Any, str]] = [
     (type(functools.cache(len)), "__wrapped__"),
 ]
 MAX_KEPT = 20_000
-_IMMUTABLE_TYPE = 1 << 8  # the flag of a class that is native
+IMMUTABLE_TYPE = 1 << 8  # the flag of a class that is native
 
 PLANNERS: list[Callable[[FunctionType], CodeType | None]] = []
 """Each may have code for a function that has more in it than hooks."""
@@ -143,7 +143,7 @@ def meet_class(cls: type) -> None:
     """Code without hooks can call special methods and descriptors, and the methods that its own classes define."""
     if cls not in met:
         met.update(cls.__mro__)
-        for function in () if cls.__flags__ & _IMMUTABLE_TYPE else _implicit_methods(cls):
+        for function in () if cls.__flags__ & IMMUTABLE_TYPE else _implicit_methods(cls):
             follow(function)
 
 
@@ -153,7 +153,7 @@ def _implicit_methods(cls: type) -> list[FunctionType]:
         name for base in cls.__mro__ if package_named(str(base.__module__)) in _IGNORED for name in vars(base)
     }
     for base in cls.__mro__:
-        for name, member in list(vars(base).items()) if not base.__flags__ & _IMMUTABLE_TYPE else ():
+        for name, member in list(vars(base).items()) if not base.__flags__ & IMMUTABLE_TYPE else ():
             kind = type(member)
             if name in overridden or (name.startswith("__") and name.endswith("__")):
                 found.append(member)

@@ -1,0 +1,123 @@
+"""A number that leaves by shared memory, a file or a native object does not come back as a constant."""
+
+import array
+import ctypes
+import importlib.util
+import io
+import linecache
+import mmap
+import runpy
+import socket
+import struct
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from scipy.io import netcdf_file
+
+import tinyad
+
+pytestmark = pytest.mark.usefixtures("recorded")
+X = np.array([3.1, 1.7])
+LENDERS = {
+    "bytearray": lambda: bytearray(16),
+    "array": lambda: array.array("d", [0, 0]),
+    "ctypes": lambda: (ctypes.c_double * 2)(),
+    "mmap": lambda: mmap.mmap(-1, 16),
+}
+
+
+def assert_refused_only_if_used(way, *args):
+    assert way(X, *args) == X[0]
+    with pytest.raises(tinyad.UnsupportedError, match="the result depends on"):
+        tinyad.grad(way)(X, *args)
+    assert tinyad.grad(lambda x: [way(x, *args), x[0] * x[1]][1])(X).tolist() == [X[1], X[0]]
+
+
+@pytest.mark.parametrize("name", LENDERS)
+def test_an_array_and_the_object_whose_memory_it_has(name):
+    def out_of_the_array(x):
+        np.frombuffer(lender := LENDERS[name]())[:] = x
+        return struct.unpack_from("d", lender)[0]
+
+    def into_the_array(x):
+        borrower = np.ndarray(2, float, lender := LENDERS[name]())
+        struct.pack_into("d", lender, 0, x[0])
+        return borrower[0]
+
+    assert_refused_only_if_used(out_of_the_array)
+    assert_refused_only_if_used(into_the_array)
+
+
+def test_a_workspace_that_holds_the_answer_already():
+    copy = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(
+        ctypes.cast(ctypes.memmove, ctypes.c_void_p).value
+    )
+    workspace = np.zeros(2)
+
+    def through_workspace(x):
+        copy(workspace.ctypes.data, x.ctypes.data, 16)
+        return workspace[0]
+
+    assert_refused_only_if_used(through_workspace)
+
+
+def by_archive(x, path):
+    np.savez_compressed(path / "x.npz", x)
+    with np.load(path / "x.npz") as archive:
+        return archive["arr_0"][0]
+
+
+def by_archive_in_memory(x, path):
+    np.savez_compressed(stream := io.BytesIO(), x)
+    stream.seek(0)
+    return np.load(stream)["arr_0"][0]
+
+
+def by_mapped_bytes(x, path):
+    with netcdf_file(path / "x.nc", "w") as file:
+        file.createDimension("n", 2)
+        file.createVariable("x", "d", ("n",))[:] = x
+    with netcdf_file(path / "x.nc") as file:
+        return float(file.variables["x"][0])
+
+
+def by_line_cache(x, path):
+    np.savetxt(path / "x.txt", x)
+    linecache.clearcache()
+    return float(linecache.getline(str(path / "x.txt"), 1))
+
+
+def by_module(x, path):
+    (path / "settings.py").write_text(f"x = {x[0]:.3f}")
+    spec = importlib.util.spec_from_file_location("settings", path / "settings.py")
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module.x
+
+
+def by_unclosed_file(x, path):
+    open(path / "script.py", "w").write(f"x = {x[0]:.3f}")  # noqa: SIM115
+    return runpy.run_path(path / "script.py")["x"]
+
+
+def by_socket(x, path):
+    near, far = socket.socketpair()
+    with near, far:
+        near.send(x.tobytes())
+        far.recv_into(received := np.empty(2))
+    return received[0]
+
+
+def by_parser(x, path):
+    text = ElementTree.tostring(ElementTree.Element("point", x=f"{x[0]:.3f}"))
+    return float(ElementTree.fromstring(text).get("x"))
+
+
+def by_letters(x, path):
+    return float("".join(letter for letter in f"{x[0]:.3f} m" if letter != "m"))
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.parametrize("way", [way for name, way in globals().items() if name.startswith("by_")])
+def test_a_way_back(way, tmp_path):
+    assert_refused_only_if_used(way, tmp_path)
