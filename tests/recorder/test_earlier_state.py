@@ -126,6 +126,32 @@ def test_a_cache_whose_key_is_made_from_the_argument(key):
     assert_refused(f, "an item of a dict")
 
 
+@pytest.mark.parametrize(
+    "equals",
+    [lambda a, b: a.x == b.x, lambda a, b: type(b) is type(a) and a.x == b.x],
+    ids=["raises for another class", "denies another class"],
+)
+def test_a_cache_whose_key_has_an_equality_of_its_own(equals):
+    class Key:
+        __eq__ = equals
+
+        def __init__(self, x):
+            self.x = x
+
+        def __hash__(self):
+            return 1
+
+    cache = {Key(0.5): 0.25}
+
+    def f(x):
+        if (key := Key(x)) not in cache:
+            cache[key] = x * x
+        return cache[key] + cache[Key(x)]
+
+    assert tinyad.grad(f)(1.5) == 6.0
+    assert_refused(f, "an item of a dict")
+
+
 def test_a_cache_whose_key_has_few_decimals():
     cache = {}
 

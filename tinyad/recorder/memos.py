@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -33,8 +34,7 @@ class _Probe:
     """Finds the key that a dict holds for an equal one."""
 
     def __init__(self, key: Any) -> None:
-        self.key = key
-        self.found: object = self
+        self.key = self.found = key
 
     def __hash__(self) -> int:
         return hash(self.key)
@@ -43,6 +43,18 @@ class _Probe:
         if is_equal := other is self.key or bool(other == self.key):
             self.found = other
         return is_equal
+
+
+def _held_key(mapping: Any, key: Any) -> Any:
+    """The key that a dict holds for this one, or else this one."""
+    if not isinstance(type(key).__eq__, FunctionType):
+        dict.__contains__(mapping, probe := _Probe(key))
+        return probe.found
+    # The held key would be asked first, and one that is written in Python may give any answer about a probe.
+    if not dict.__contains__(mapping, key) or id(key) in map(id, dict.keys(mapping)):
+        return key
+    alone = {key}
+    return next((held for held in dict.keys(mapping) if held in alone), key)
 
 
 def _identity(key: Any) -> list[Any]:
@@ -76,9 +88,8 @@ def look_up(method: Callable[..., Any], mapping: Any, key: Any, /, *rest: Any) -
         result = method(mapping, key, *rest)
         is_found = _rounded and not any(result is default for default in rest)
         return _found_by_rounding(result, mapping, key) if is_found else result
-    dict.__contains__(mapping, probe := _Probe(key))
-    result = method(mapping, key, *rest)
-    if probe.found is probe or probe.found is key or _identity(probe.found) == _identity(key):
+    held, result = _held_key(mapping, key), method(mapping, key, *rest)
+    if held is key or _identity(held) == _identity(key):
         return result
     cause = poison.cause_for("an item of a dict", list(reach.walk([key])), _ADVICE)
     return poison.spoiled(result, cause, is_shared=True) if cause else result
