@@ -12,7 +12,7 @@ from scipy import sparse, spatial
 from tinyad.api.transforms import stop_gradient
 from tinyad.recorder import moves
 from tinyad.recorder.calls import lets_be
-from tinyad.recorder.rules import constant, replaces, unfollowed, with_derivative_of
+from tinyad.recorder.rules import constant, replaces, unfollowed, with_derivative_of, without_derivative
 from tinyad.rules import _rotations
 from tinyad.rules._proxies import checked
 from tinyad.rules._scipy_private import private
@@ -105,3 +105,20 @@ def _hull(kind: Any, points: Any, *args: Any, **kwargs: Any) -> Any:
         setattr(hull, name, checked(getattr(hull, name), proxy, "scipy.spatial.ConvexHull"))
     moves.like((hull.points, hull.min_bound, hull.max_bound), (points, points.min(0), points.max(0)))
     return hull
+
+
+@replaces(spatial.HalfspaceIntersection)
+def _polytope(kind: Any, halfspaces: Any, interior_point: Any, *args: Any, **kwargs: Any) -> Any:
+    """Which planes meet at each corner is constant. Where too many do, the corner may split, and has no derivative."""
+    planes, inside = np.array(halfspaces, float), np.array(interior_point, float)
+    name = "scipy.spatial.HalfspaceIntersection"
+    found = unfollowed(kind, stop_gradient(planes), stop_gradient(inside), *args, **kwargs)
+    corners, facets = found.intersections, found.dual_facets
+    for part in ("intersections", "dual_points", "dual_equations", "dual_area", "dual_volume"):
+        setattr(found, part, without_derivative(getattr(found, part), name, planes, inside))
+    if simple := [k for k, facet in enumerate(facets) if len(facet) == len(inside) and np.isfinite(corners[k]).all()]:
+        meeting = planes[np.array([facets[k] for k in simple])]
+        proxy = np.linalg.solve(meeting[..., :-1], -meeting[..., -1:])
+        found.intersections[simple] = checked(corners[simple], proxy, name)
+    moves.like((found.halfspaces, found.interior_point), (planes, inside))
+    return found
