@@ -78,6 +78,17 @@ def test_staging_gives_up_and_is_later_tried_for_longer(monkeypatch, compilation
     assert len(compilations) == 1
 
 
+def test_staging_gives_up_on_a_graph_with_many_paths(monkeypatch):
+    def f(x):
+        node = [x]
+        for _ in (0,) * 40:
+            node = [node, node, x]
+        return x * (node if x > 0 else [x])[-1]
+
+    monkeypatch.setattr(warm_up, "STEPS", 2000)
+    assert tinyad.grad(f)(1.5) == 3.0
+
+
 def test_what_must_be_compiled_is_staged_to_the_end(monkeypatch):
     monkeypatch.setattr(warm_up, "STEPS", 20)
     assert tinyad.grad(long_to_stage, memory_limit="1MB")(0.0) == 1

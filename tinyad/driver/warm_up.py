@@ -16,7 +16,8 @@ CALLS = 10
 LONG = 1500
 """In ops, each of which takes one to three milliseconds to compile, and twice that in a higher derivative."""
 STEPS = 40_000
-"""Staging gives way to recording after about a second. A step is an expression, a statement, or two new values."""
+"""Staging gives way to recording after about a second. A step is an expression, a statement, two new values, or a look
+into a few containers."""
 CYCLES_PER_OP = 200  # recording this much work takes a small part of that time
 
 

@@ -224,6 +224,12 @@ def current() -> Stage:
     return stage
 
 
+def count_visit(weight: float = 0.25) -> None:
+    """Of a container. Where containers share their items, a walk may take exponentially many paths."""
+    if stage := _current.get():
+        stage.count_step(weight)
+
+
 def builder() -> Builder:
     return current().builder
 

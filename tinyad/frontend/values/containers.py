@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tinyad.frontend.calls import call
-from tinyad.frontend.stage import builder, current
+from tinyad.frontend.stage import builder, count_visit, current
 from tinyad.frontend.values.heap import UNBOUND, Mutable
 from tinyad.frontend.values.staged import Array
 
@@ -147,6 +147,7 @@ def split(value: Any) -> tuple[Structure, Sequence[Any]] | None:
     kind = tuple if isinstance(value, tuple) else type(value)
     if kind not in NODES:
         return None
+    count_visit(2 if kind is Instance else 0.25)
     keys, python_type, children = NODES[kind].split(value)
     return Structure(kind, keys, python_type, value.factory if kind is Dict else None), children
 

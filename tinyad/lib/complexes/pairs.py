@@ -12,7 +12,7 @@ from tinyad.frontend.calls import call
 from tinyad.frontend.control import distribute, usable
 from tinyad.frontend.control.iteration import Indexed, iterable
 from tinyad.frontend.control.lists import RunTimeList
-from tinyad.frontend.stage import builder, current, fail
+from tinyad.frontend.stage import builder, count_visit, current, fail
 from tinyad.frontend.values import Array, Scalar, convert, dtypes, ir_value, kinds, number_type, scalar
 from tinyad.frontend.values.complexes import Complex, as_pair, from_parts, is_complex
 from tinyad.frontend.values.containers import materialised
@@ -44,6 +44,7 @@ def extends(*functions: Any) -> Callable[[Plain], Plain]:
 def has_complex(value: Any) -> bool:
     """Whether a number, an array or a nested sequence would become a complex array."""
     if isinstance(value, tuple | list | Choice):
+        count_visit()
         return any(map(has_complex, value.options if isinstance(value, Choice) else value))
     if isinstance(value, RunTimeList):
         return _covers_complex(value.kind)
