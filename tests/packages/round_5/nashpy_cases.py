@@ -31,10 +31,12 @@ def evolving_population(payoffs):
     return shares[-1] @ STAKES
 
 
+# Differences of Nashpy's `odeint` are off by 3e-6, so these were taken with its tolerances at 1e-13.
+SLOPES = [-0.3843369, -0.3828090, -0.2071733, 0.1811916, 0.1446573, 0.0812109, 0.2031453, 0.2381517, 0.1259623]
 CASES = [
     (mixed_equilibrium, (ROWS.copy(),), None),
     (pivoted_equilibrium, (ROWS.copy(),), None),
     (vertex_equilibrium, (ROWS.copy(),), None),
     (minimax_strategy, (ROWS.copy(),), None),
-    (evolving_population, (ROWS.copy(),), None),
+    (evolving_population, (ROWS.copy(),), SLOPES),
 ]

@@ -50,3 +50,4 @@ CASES = [
     (film_coefficient, (np.array([25.0, 12.0, 0.6]),), None),
     (aggregated_loads, (30 + 10 * np.sin(np.arange(12.0)),), None),
 ]
+LIMITS = {outlet_temperature: "refused"}  # at the second call, since the package has kept the last result
