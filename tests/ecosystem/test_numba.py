@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tinyad
 from tests.cases import oracle
 from tinyad import options
 
@@ -45,3 +46,22 @@ def test_a_solver():
     start = 1 + 0.4 * np.sin(np.arange(24) * np.pi / 12 + 0.1) + 0.01 * np.random.default_rng(21).standard_normal(24)
     with options.using(record=True):
         oracle.check(numba_burgers_assimilation, (start,), None)
+
+
+def test_a_kernel_that_captures_the_argument(any_python):
+    def scaled(x):
+        return numba.njit(lambda t: t * x)(2.0)
+
+    assert tinyad.grad(scaled)(3.0) == 2
+
+
+def test_numbas_own_objects_are_native_code(any_python):
+    def through_a_typed_list(x):
+        return numba.typed.List([x])[0]
+
+    def through_a_c_function(x):
+        return numba.cfunc("f8(f8)")(lambda t: t * t).ctypes(x)
+
+    for function in (through_a_typed_list, through_a_c_function):
+        with pytest.raises(tinyad.UnsupportedError, match="native code"):
+            tinyad.grad(function)(3.0)

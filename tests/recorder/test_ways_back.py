@@ -117,7 +117,7 @@ def by_letters(x, path):
     return float("".join(letter for letter in f"{x[0]:.3f} m" if letter != "m"))
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:Cannot close a netcdf_file")
 @pytest.mark.parametrize("way", [way for name, way in globals().items() if name.startswith("by_")])
 def test_a_way_back(way, tmp_path):
     assert_refused_only_if_used(way, tmp_path)
