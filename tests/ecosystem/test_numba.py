@@ -50,9 +50,9 @@ def test_a_solver():
 
 def test_a_kernel_that_captures_the_argument(any_python):
     def scaled(x):
-        return numba.njit(lambda t: t * x)(2.0)
+        return numba.njit(lambda t: t * x)(2.0) + numba.njit("f8(f8)")(lambda t: t * x)(1.0)
 
-    assert tinyad.grad(scaled)(3.0) == 2
+    assert tinyad.grad(scaled)(3.0) == 3
 
 
 def test_numbas_own_objects_are_native_code(any_python):

@@ -36,7 +36,7 @@ _UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")
 
 def public_functions():
     """The registry's functions, less those that only the library calls."""
-    own = ("tinyad.lib.", "tinyad.ode.", "tinyad.api.custom.closures.")
+    own = ("tinyad.lib.", "tinyad.ode.", "tinyad.searches.", "tinyad.recorder.", "tinyad.api.custom.closures.")
     return {key: found for key, found in registry.FUNCTIONS.items() if not name_of(key).startswith(own)}
 
 

@@ -46,15 +46,28 @@ def _elementwise(function: Any, /, *args: Any, out: Any = None) -> Any:
     return result if result.ndim else moves.subscript(result, ())
 
 
+def _natively(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """It may compile, and hooks would spread through all of Numba's compiler."""
+    with tape.Pause():
+        return (poison.call_native_method if args else poison.call_native)(function, *args, **kwargs)
+
+
+@calls.handles(Dispatcher.compile, CFunc.compile, DUFunc.add)
+def _compile(method: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if cause := poison.cause_for(method, list(reach.walk([getattr(kernel, "__wrapped__", None)]))):
+        tape.taint(kernel, cause)
+    with tape.Pause():
+        return method(kernel, *args, **kwargs)
+
+
 def _dispatched(function: Any) -> Callable[..., Any]:
     """The originals of Numba's own functions are stubs, such as those behind its typed lists."""
     if package_of(function.py_func) == "numba":
-        return functools.partial(poison.call_native_method, function)
+        return functools.partial(_natively, function)
     return functools.partial(_through, _own_copy(function.py_func), function)
 
 
 BY_TYPE[Dispatcher] = _dispatched
-calls.handles(Dispatcher.compile, CFunc.compile, DUFunc.add)(poison.call_native_method)
 BY_TYPE[DUFunc] = lambda function: functools.partial(_through, functools.partial(_elementwise, function), function)
 
 
