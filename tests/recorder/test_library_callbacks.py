@@ -10,7 +10,6 @@ import io
 import logging
 import math
 import queue
-import sqlite3
 import sys
 import threading
 import types
@@ -59,12 +58,6 @@ def by_warning(callback):
     with warnings.catch_warnings(action="always"):
         warnings.showwarning = callback
         warnings.warn("", stacklevel=1)
-
-
-def by_database(callback):
-    with contextlib.closing(sqlite3.connect(":memory:")) as database:
-        database.create_function("f", 0, callback)
-        database.execute("select f()")
 
 
 CALLERS = {

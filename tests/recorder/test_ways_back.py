@@ -1,6 +1,7 @@
 """A number that leaves by shared memory, a file or a native object does not come back as a constant."""
 
 import array
+import contextlib
 import ctypes
 import importlib.util
 import io
@@ -8,6 +9,7 @@ import linecache
 import mmap
 import runpy
 import socket
+import sqlite3
 import struct
 from xml.etree import ElementTree
 
@@ -106,6 +108,14 @@ def by_socket(x, path):
         near.send(x.tobytes())
         far.recv_into(received := np.empty(2))
     return received[0]
+
+
+def by_kept_callback(x, path):
+    found = []
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.create_function("f", 0, lambda: found.append(1 * x[0]))
+        database.execute("select f()")
+    return found[0]
 
 
 def by_parser(x, path):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from tinyad.recorder import compiled, memory, moves, poison, tape
+from tinyad.recorder import compiled, memory, moves, tape, unseen
 from tinyad.recorder.elementwise import PROXIES, recorded
 from tinyad.recorder.introspection import python_behind
 from tinyad.recorder.reach import SCALARS
@@ -75,7 +75,7 @@ def call_ufunc(ufunc: Any, /, *args: Any, **kwargs: Any) -> Any:
         outs if any(o is not None for o in outs) else (),
     )
     if any(id(operand) in taints for operand in operands) or len(args) < ufunc.nin:
-        return poison.call_native(ufunc, *args, **kwargs)
+        return unseen.call_native(ufunc, *args, **kwargs)
     if not any(map(moves.is_active, (*operands, *outs))) and not _has_objects(operands) and not is_python:
         for out in outs:
             memory.before_write(out)
@@ -122,7 +122,7 @@ def _handed_over(ufunc: Any, args: Sequence[Any], outs: Sequence[Any], kwargs: d
     """The class takes its arrays out and calls the ufunc on them, which is followed if it is written in Python."""
     others = [meet(value) for value in (*args, *outs) if overrides(value)]
     is_python = all(isinstance(type(value).__array_ufunc__, FunctionType | None) for value in others)
-    return ufunc(*args, **kwargs) if is_python else poison.call_native(ufunc, *args, **kwargs)
+    return ufunc(*args, **kwargs) if is_python else unseen.call_native(ufunc, *args, **kwargs)
 
 
 def _deliver(out: Any, result: Any, where: Any, casting: Any) -> None:
@@ -190,7 +190,7 @@ def unary(ufunc: Any, value: Any) -> Any:
     if isinstance(value, _NUMERIC) and id(value) not in taints:
         method = getattr(kind, f"__{function.__name__}__")
         return function(meet(value)) if isinstance(method, FunctionType) else native_unary(ufunc, method, value)
-    return poison.call_native(function, value) if id(value) in taints else function(meet(value))
+    return unseen.call_native(function, value) if id(value) in taints else function(meet(value))
 
 
 def native_unary(ufunc: Any, method: Any, value: Any) -> Any:
@@ -241,7 +241,7 @@ def native_operator(kind: Operator, is_reflected: bool, method: Any, own: Any, o
     if isinstance(own, ndarray | np.generic):
         return NotImplemented if not is_reflected and _defers(own, other) else call_ufunc(kind.ufunc, *operands)
     if id(own) in taints or id(other) in taints:
-        return poison.call_native(method, own, other)
+        return unseen.call_native(method, own, other)
     result = method(own, other, *rest)
     return result if result is NotImplemented else recorded(kind.ufunc, operands, result)
 

@@ -16,7 +16,7 @@ import numpy as np
 import tinyad.rules
 from tinyad.frontend.source import is_rewritten
 from tinyad.frontend.values.functions import Transformed
-from tinyad.recorder import compiled, files, iterators, logs, memory, poison, reach, tape
+from tinyad.recorder import compiled, files, iterators, logs, memory, poison, reach, tape, unseen
 from tinyad.recorder.arithmetic import call_ufunc, overrides
 from tinyad.recorder.aside import aside
 from tinyad.recorder.watching.calling import special_method
@@ -143,8 +143,8 @@ def _load_rules() -> None:
 
 def _bound(method: MethodType) -> Any:
     found = resolve(method.__func__)
-    if type(found) is functools.partial and found.func is poison.call_native:
-        return functools.partial(poison.call_native_method, method.__func__)
+    if type(found) is functools.partial and found.func is unseen.call_native:
+        return functools.partial(unseen.call_native_method, method.__func__)
     return found
 
 
@@ -166,7 +166,7 @@ def _native_method(method: Any, receiver: Any) -> Any:
     if descriptor is None or type(descriptor).__name__ == "classmethod_descriptor":
         return with_handler(
             HANDLERS.get(
-                method, BY_OWNER.get(receiver, poison.call_native) if isinstance(receiver, type) else poison.call_native
+                method, BY_OWNER.get(receiver, unseen.call_native) if isinstance(receiver, type) else unseen.call_native
             ),
             method,
         )
@@ -182,7 +182,7 @@ def _method_handler(descriptor: Any) -> Callable[..., Any] | None:
     if descriptor in HANDLERS:
         return HANDLERS[descriptor]
     owner = descriptor.__objclass__
-    return BY_OWNER[owner] if owner in BY_OWNER else BY_OWNER.get(owner.__module__, poison.call_native_method)
+    return BY_OWNER[owner] if owner in BY_OWNER else BY_OWNER.get(owner.__module__, unseen.call_native_method)
 
 
 def _choose(function: Any) -> Any:
@@ -211,7 +211,7 @@ def without_handler(function: Any) -> Any:
     if not hasattr(kind.__call__, "__objclass__"):
         meet_class(kind)
         return resolve(special_method(function, "__call__"))
-    return with_handler(BY_OWNER.get(getattr(function, "__module__", None), poison.call_native), function)
+    return with_handler(BY_OWNER.get(getattr(function, "__module__", None), unseen.call_native), function)
 
 
 def _class(cls: Any) -> Any:
@@ -239,7 +239,7 @@ def _class(cls: Any) -> Any:
         return functools.partial(_construct, cls) if HANDLERS.get(base) else cls
     if base in HANDLERS:
         return with_handler(HANDLERS[base], cls)
-    return with_handler(BY_OWNER.get(base.__module__, poison.call_native), cls)
+    return with_handler(BY_OWNER.get(base.__module__, unseen.call_native), cls)
 
 
 def _is_python_class(cls: type) -> bool:
@@ -258,7 +258,7 @@ def _python_function(function: FunctionType) -> Any:
     if is_ignored(function):
         if package == "tinyad":
             knows = function.__globals__["__name__"].startswith(_KNOW_OF_RECORDING)
-            return function if knows else functools.partial(poison.call_native, function)
+            return function if knows else functools.partial(unseen.call_native, function)
         return functools.partial(BY_PACKAGE[package], function) if package in BY_PACKAGE else function
     if package == "logging" and not logs.are_read_back():
         return functools.partial(passing, function) if function.__name__ == "addFilter" else function

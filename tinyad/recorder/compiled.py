@@ -21,7 +21,7 @@ from tinyad.frontend.values.complexes import Complex
 from tinyad.frontend.values.containers import mutables
 from tinyad.frontend.values.functions import Transformed
 from tinyad.ir.errors import UnsupportedError
-from tinyad.recorder import accounts, memory, moves, poison, reach, saving, tape, trees
+from tinyad.recorder import accounts, memory, moves, poison, reach, saving, tape, trees, unseen
 from tinyad.recorder.kernels import Kernel
 from tinyad.recorder.watching import calling
 
@@ -202,5 +202,5 @@ def attach(function: Any, args: Sequence[Any], kwargs: dict[str, Any], result: A
 
 def call_kernel(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """For native code that the compiler may have a rule for."""
-    result, cause = poison.run_unseen(function, args, kwargs)
+    result, cause = unseen.run_unseen(function, args, kwargs)
     return result if cause is None or attach(function, args, kwargs, result) else poison.spoiled(result, cause)

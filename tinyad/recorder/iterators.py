@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tinyad.frontend.source import is_rewritten
-from tinyad.recorder import poison, reach, tape
+from tinyad.recorder import poison, reach, tape, unseen
 from tinyad.recorder.watching.following import is_ignored_module
 
 RESUMABLE: dict[type, str] = {GeneratorType: "gi", CoroutineType: "cr", AsyncGeneratorType: "ag"}
@@ -95,7 +95,7 @@ def resume(method: Callable[..., Any], iterator: Any, /, *args: Any) -> Any:
         except StopIteration as stop:
             return True, stop.value
 
-    (has_ended, value), cause = poison.run_unseen(step, (iterator, *args), {}, _name(iterator), _ADVICE)
+    (has_ended, value), cause = unseen.run_unseen(step, (iterator, *args), {}, _name(iterator), _ADVICE)
     assert cause
     tape.taint(iterator, cause)
     if has_ended:

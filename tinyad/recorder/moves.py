@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from tinyad.recorder import layouts, memory, poison, reach, tape
+from tinyad.recorder import layouts, memory, poison, reach, tape, unseen
 from tinyad.recorder.poison import INEXACT, renewed
 from tinyad.recorder.reach import ATOMS, SCALARS
 from tinyad.recorder.tape import positions, taints
@@ -31,9 +31,9 @@ def concrete(value: Any) -> Any:
     if kind is np.flatiter:
         return subscript(value, slice(None))
     if id(value) in taints or id(value) in memory.borrowers:
-        return poison.call_native(np.asarray, value)
+        return unseen.call_native(np.asarray, value)
     if hasattr(kind, "__array__") or hasattr(kind, "__array_interface__"):
-        return np.asarray(value) if _is_python(kind, "__array__") else poison.call_native(np.asanyarray, value)
+        return np.asarray(value) if _is_python(kind, "__array__") else unseen.call_native(np.asanyarray, value)
     if issubclass(kind, tuple):
         return tuple(map(concrete, value))
     if (
@@ -153,7 +153,7 @@ def converted(function: Callable[..., Any], value: Any, /, *args: Any, **kwargs:
     if result is given:
         return result
     if not (_holds_numbers(given) if _is_of_objects(result) else is_active(given)):
-        return poison.note_lent(result)
+        return unseen.note_lent(result)
     if isinstance(result, ndarray) and result.base is not None and memory.shadow_of(result) is not None:
         return result  # a view
     if result.dtype.kind in "SUTmM" or (result.dtype.kind in "iu" and id(given) in taints):

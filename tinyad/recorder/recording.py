@@ -26,6 +26,7 @@ from tinyad.recorder import (
     saving,
     tape,
     trees,
+    unseen,
 )
 from tinyad.recorder.effects import Undo
 from tinyad.recorder.entries import Multilinear
@@ -103,8 +104,8 @@ def _prepare_for(reached: list[Any], is_outermost: bool) -> None:
         iterators.note_earlier(reached)
         threads.note_earlier()
         files.note_open(reached)
-        memory.addressed.update({id(item): poison.note_lent(item) for item in reached if type(item) is np.ndarray})
-        poison.from_before.update(id(memory.owner_of(item)) for item in reached if type(item) is np.ndarray)
+        memory.addressed.update({id(item): unseen.note_lent(item) for item in reached if type(item) is np.ndarray})
+        unseen.from_before.update(id(memory.owner_of(item)) for item in reached if type(item) is np.ndarray)
     for namespace in (vars(item) for item in reached if type(item) is ModuleType):
         if "__getattr__" in namespace and reach.is_foreign(following.package_with(namespace)):
             following.meet(namespace["__getattr__"])
@@ -165,6 +166,7 @@ def _close(stretch: tape.Stretch) -> None:
                 saving,
                 tape,
                 threads,
+                unseen,
             ):
                 part.clear()
 

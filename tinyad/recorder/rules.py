@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from types import FunctionType
 from typing import Any, TypeVar
 
-from tinyad.recorder import calls, moves, poison, reach, tape, trees
+from tinyad.recorder import calls, moves, poison, reach, tape, trees, unseen
 from tinyad.recorder.aside import aside
 from tinyad.recorder.closures import closure_convert as closure_convert
 from tinyad.recorder.watching.calling import call
@@ -37,14 +37,14 @@ def replaces(*functions: Any) -> Callable[[Rule], Rule]:
 def follow_into(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The call as it would be recorded if the function had no rule."""
     if not isinstance(function, FunctionType):
-        return poison.call_native(function, *args, **kwargs)
+        return unseen.call_native(function, *args, **kwargs)
     follow(function)
     return function(*args, **kwargs)
 
 
 def constant(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The call's result, without a derivative. Callbacks have their effects, but what they leave is poison."""
-    return trees.map_leaves(moves.detached, poison.run_unseen(function, args, kwargs)[0])
+    return trees.map_leaves(moves.detached, unseen.run_unseen(function, args, kwargs)[0])
 
 
 def unfollowed(function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from tinyad.recorder import poison
+from tinyad.recorder import unseen
 from tinyad.recorder.calls import BY_TYPE, resolve
 from tinyad.recorder.rules import is_active, replaces, unfollowed
 from tinyad.rules._proxies import arguments_of, checked
@@ -36,7 +36,7 @@ def _banded_spectrum(original: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _triangular_solve(original: Any, alpha: Any, a: Any, b: Any, side: int = 0, *args: Any, **options: Any) -> Any:
     """BLAS's own, which the inverse Wishart distribution calls."""
     if args or options.get("overwrite_b") or not is_active(alpha, a, b):
-        return poison.call_native(original, alpha, a, b, side, *args, **options)
+        return unseen.call_native(original, alpha, a, b, side, *args, **options)
     value, triangle = (
         unfollowed(original, alpha, a, b, side, **options),
         np.tril(a) if options.get("lower") else np.triu(a),
@@ -47,5 +47,5 @@ def _triangular_solve(original: Any, alpha: Any, a: Any, b: Any, side: int = 0, 
 
 
 BY_TYPE[type(linalg.blas.dtrsm)] = lambda routine: functools.partial(
-    resolve(_triangular_solve) if routine is linalg.blas.dtrsm else poison.call_native, routine
+    resolve(_triangular_solve) if routine is linalg.blas.dtrsm else unseen.call_native, routine
 )

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.recorder import arithmetic, calls, last_results, modules, poison
+from tinyad.recorder import arithmetic, calls, last_results, modules, unseen
 from tinyad.recorder.arithmetic import OPERATORS
 from tinyad.recorder.formulas import code_for
 from tinyad.recorder.hooks.attributes import attribute, readable, set_attribute, settable
@@ -45,7 +45,7 @@ def formatted(value: Any, spec: str, conversion: int) -> Any:
 
 
 def join(parts: tuple[str, ...]) -> Any:
-    return poison.call_native_method(str.join, "", parts) if taints and is_recording() else "".join(parts)
+    return unseen.call_native_method(str.join, "", parts) if taints and is_recording() else "".join(parts)
 
 
 SCALAR_FUNCTIONS: dict[Any, tuple[Any, int, Callable[..., Any]]] = {}

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from tinyad.recorder import calls, introspection, memory, moves, poison, reach
+from tinyad.recorder import calls, introspection, memory, moves, poison, reach, unseen
 from tinyad.recorder.memory import views
 from tinyad.recorder.tape import is_recording, positions, taint, taints
 from tinyad.recorder.watching.calling import call
@@ -53,7 +53,7 @@ def attribute(owner: Any, name: str) -> Any:
             return _pointer(owner, name, value)
         if name in _ADDRESSES and reach.is_foreign(_calling_package()):
             memory.addressed[id(owner)] = owner
-            poison.asked_for.add(id(owner))
+            unseen.asked_for.add(id(owner))
     if id(owner) in taints and not callable(value) and name not in introspection.attributes_of(owner):
         is_python = isinstance(getattr(getattr(type(owner), name, None), "fget", None), FunctionType)
         if not is_python or taints[id(owner)].is_exact:
@@ -93,9 +93,9 @@ def set_attribute(value: Any, owner: Any, name: str) -> None:
         if isinstance(owner, ndarray) or getattr(type(owner), name).__objclass__.__module__ in calls.BY_OWNER:
             setattr(owner, name, value)
         else:
-            poison.call_native_method(setattr, owner, name, value)
+            unseen.call_native_method(setattr, owner, name, value)
     elif issubclass(type(owner), poison.BUFFERS) or type(owner).__name__ == "fortran" or _is_bound(type(owner), name):
-        poison.call_native_method(setattr, owner, name, value)
+        unseen.call_native_method(setattr, owner, name, value)
         while id(owner) in taints and id(owner) in wholes:
             cause, owner = taints[id(owner)], wholes.pop(id(owner))[1]
             taint(owner, cause)

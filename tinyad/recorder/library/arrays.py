@@ -24,6 +24,7 @@ from tinyad.recorder import (
     poison,
     reach,
     tape,
+    unseen,
 )
 from tinyad.recorder.calls import BY_OWNER, HANDLERS, passing
 from tinyad.recorder.elementwise import PROXIES
@@ -158,11 +159,11 @@ def _nditer(function: Any, operands: Any, /, *args: Any, **kwargs: Any) -> Any:
         [x if x is None else moves.as_operand(x) for x in operands] if type(operands) in (list, tuple) else [operands]
     )
     given = [x if x is None else moves.converted(np.asanyarray, x) for x in given]
-    return (poison.call_native if makes_copies else passing)(function, given, *args, **kwargs)
+    return (unseen.call_native if makes_copies else passing)(function, given, *args, **kwargs)
 
 
 BY_OWNER[np.nditer] = lambda function, iterator, /, *args: (
-    poison.call_native_method(function, iterator, *args) if id(iterator) in tape.taints else function(iterator, *args)
+    unseen.call_native_method(function, iterator, *args) if id(iterator) in tape.taints else function(iterator, *args)
 )
 handles(np.nditer.__setitem__)(lambda _, iterator, k, value: moves.store(iterator[k], ..., value))
 
@@ -380,7 +381,7 @@ def _empty(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 @handles(ndarray, ndarray.__new__)
 def _over_a_buffer(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if any(isinstance(arg, (bytes, *poison.BUFFERS)) for arg in (*args, *kwargs.values())):
-        return poison.call_native(function, *args, **kwargs)
+        return unseen.call_native(function, *args, **kwargs)
     return function(*args, **kwargs)
 
 
@@ -421,7 +422,7 @@ def _of_scalar(function: Any, scalar: Any, /, *args: Any, **kwargs: Any) -> Any:
         return moves.subscript(call(np.asarray(scalar).getfield, *args, **kwargs), ())
     method = getattr(ndarray, function.__name__, None)
     if method not in HANDLERS or isinstance(scalar, np.flexible):
-        return poison.call_native_method(function, scalar, *args, **kwargs)
+        return unseen.call_native_method(function, scalar, *args, **kwargs)
     result = function(scalar, *args, **kwargs)
     if result is scalar or not reach.holds_active(scalar, args, kwargs):
         return result

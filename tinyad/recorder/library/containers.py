@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.recorder import iterators, memos, modules, moves, poison, tape
+from tinyad.recorder import iterators, memos, modules, moves, tape, unseen
 from tinyad.recorder.arithmetic import OPERATORS
 from tinyad.recorder.calls import BY_OWNER, BY_TYPE, REPLACEMENTS, handles, lets_be, passing, resolve
 from tinyad.recorder.hooks import attributes, subscripts
@@ -261,7 +261,7 @@ handles(importlib.machinery.SourceFileLoader.exec_module)(
 )
 handles(compile, ast.parse, ast.literal_eval)(
     lambda function, /, *args, **kwargs: (
-        poison.call_native(function, *args, **kwargs) if tape.taints else function(*args, **kwargs)
+        unseen.call_native(function, *args, **kwargs) if tape.taints else function(*args, **kwargs)
     )
 )
 
@@ -269,7 +269,7 @@ handles(compile, ast.parse, ast.literal_eval)(
 @handles(eval, exec)
 def _evaluate(function: Any, source: Any, /, globals: Any = None, locals: Any = None, **kwargs: Any) -> Any:
     if id(source) in tape.taints:
-        return poison.call_native(function, source, globals or {}, locals)
+        return unseen.call_native(function, source, globals or {}, locals)
     if globals is None:
         frame = sys._getframe(1)
         globals, locals = frame.f_globals, frame.f_locals if locals is None else locals
@@ -288,7 +288,7 @@ def _reduce(function: Any, value: Any, protocol: int) -> Any:
         return call(own, value)
     state: Any = type(value).__getstate__
     if state is not object.__getstate__ and not isinstance(state, types.FunctionType):
-        return poison.call_native(function, value, protocol)
+        return unseen.call_native(function, value, protocol)
     parts = function(value, protocol)
     if id(value) in tape.positions:  # of a subclass of float or complex, whose parts are new numbers
         for part, name in zip(parts[1][1:], ("real", "imag"), strict=False):

@@ -13,7 +13,7 @@ from numba.core.ccallback import CFunc
 from numba.core.dispatcher import Dispatcher
 from numba.np.ufunc.dufunc import DUFunc
 
-from tinyad.recorder import calls, memory, moves, poison, reach, tape
+from tinyad.recorder import calls, memory, moves, poison, reach, tape, unseen
 from tinyad.recorder.calls import BY_TYPE, HANDLERS
 from tinyad.recorder.watching.calling import call
 from tinyad.recorder.watching.following import package_of
@@ -49,7 +49,7 @@ def _elementwise(function: Any, /, *args: Any, out: Any = None) -> Any:
 def _natively(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """It may compile, and hooks would spread through all of Numba's compiler."""
     with tape.Pause():
-        return (poison.call_native_method if args else poison.call_native)(function, *args, **kwargs)
+        return (unseen.call_native_method if args else unseen.call_native)(function, *args, **kwargs)
 
 
 @calls.handles(Dispatcher.compile, CFunc.compile, DUFunc.add)

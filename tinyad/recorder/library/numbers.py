@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.recorder import arithmetic, elementwise, hooks, last_results, memos, moves, poison, reach, tape
+from tinyad.recorder import arithmetic, elementwise, hooks, last_results, memos, moves, poison, reach, tape, unseen
 from tinyad.recorder.arithmetic import OPERATORS
 from tinyad.recorder.calls import BY_TYPE, HANDLERS, handles, lets_be, passing
 from tinyad.recorder.elementwise import PROXIES
@@ -61,7 +61,7 @@ def _convert(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
     kwargs = {name: as_number(value) for name, value in kwargs.items()}
     if is_tainted(*given):
         number = text.number_in(given[0]) if len(given) == 1 and not kwargs else None
-        return poison.call_native(kind, *given, **kwargs) if number is None else moves.like(kind(*given), number)
+        return unseen.call_native(kind, *given, **kwargs) if number is None else moves.like(kind(*given), number)
     result = kind(*given, **kwargs)
     if any(result is value for value in given) or not moves.is_active([*given, *kwargs.values()]):
         return result
@@ -120,7 +120,7 @@ def _of_one_number(function: Any, model: Any) -> None:
     def otherwise(value: Any, *rest: Any, **kwargs: Any) -> Any:
         number = as_number(value)
         if rest or kwargs or is_tainted(number):
-            return (with_proxy(_log) if function is math.log else poison.call_native)(function, number, *rest, **kwargs)
+            return (with_proxy(_log) if function is math.log else unseen.call_native)(function, number, *rest, **kwargs)
         return elementwise.recorded(model, (number,), function(number))
 
     hooks.SCALAR_FUNCTIONS[function] = model, 1, otherwise
@@ -130,7 +130,7 @@ def with_proxy(proxy: Callable[..., Any], method: str = "__float__") -> Callable
     def handler(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         given = [as_number(value, method) for value in args]
         if is_tainted(*given):
-            return poison.call_native(function, *given, **kwargs)
+            return unseen.call_native(function, *given, **kwargs)
         result = function(*given, **kwargs)
         if not moves.is_active(given) or any(result is value for value in given):
             return result
@@ -161,7 +161,7 @@ for _function in (abs, operator.abs):
 def _of_two_numbers(ufunc: Any, function: Any, /, *args: Any) -> Any:
     given = [as_number(value) for value in args]
     if is_tainted(*given):
-        return poison.call_native(function, *given)
+        return unseen.call_native(function, *given)
     return elementwise.recorded(ufunc, given, function(*given))
 
 
@@ -304,7 +304,7 @@ def _pow(function: Any, base: Any, exp: Any, mod: Any = None) -> Any:
 def _divmod(function: Any, left: Any, right: Any) -> Any:
     if not all(isinstance(x, float | int | np.number | np.ndarray) for x in (left, right)):
         return (
-            passing(function, left, right) if not is_tainted(left, right) else poison.call_native(function, left, right)
+            passing(function, left, right) if not is_tainted(left, right) else unseen.call_native(function, left, right)
         )
     return HOOKS["//"](left, right), HOOKS["%"](left, right)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.recorder import files, poison, reach, tape
+from tinyad.recorder import files, poison, reach, tape, unseen
 from tinyad.recorder.calls import BY_OWNER, handles, passing
 from tinyad.recorder.library.arrays import methods
 from tinyad.recorder.watching.following import meet
@@ -46,14 +46,14 @@ def _open(function: Any, file: Any, /, *args: Any, **kwargs: Any) -> Any:
 @handles(np.fromfile, os.read, mmap.mmap)
 def _read(function: Any, file: Any, /, *args: Any, **kwargs: Any) -> Any:
     _note_maps()
-    result = poison.call_native(function, file, *args, **kwargs)
+    result = unseen.call_native(function, file, *args, **kwargs)
     cause = files.cause_at(file)
     return result if cause is None else poison.spoiled(result, cause)
 
 
 @handles(np.ndarray.tofile, np.ndarray.dump, os.write)
 def _write(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    result, cause = poison.run_unseen(function, args, kwargs)
+    result, cause = unseen.run_unseen(function, args, kwargs)
     if cause is not None:
         files.note(args[function is not os.write], cause)
     return result
@@ -67,17 +67,18 @@ def _print(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             not reach.ATOMS.issuperset(map(type, args)) and all(isinstance(x, np.ndarray | str) for x in args)
         ):
             return function(*map(meet, args), **kwargs)
-    return poison.call_native(function, *args, **{"file": sys.stdout} | kwargs)
+    return unseen.call_native(function, *args, **{"file": sys.stdout} | kwargs)
 
 
 def _to_another_process(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """It may read any file that has been written, and write any other. A database may also keep a callback."""
+    """It may read any file that has been written, and write any other."""
     _note_maps()
-    for callback in filter(callable, args):
-        meet(callback)
-    if (earlier := files.any_cause()) and hasattr(function, "__objclass__"):
+    is_method = hasattr(function, "__objclass__")
+    if is_method and (earlier := files.any_cause()):
         tape.taint(args[0], earlier)  # so the call is watched, since a socket may write into an array
-    result, cause = poison.run_unseen(function, args, kwargs)
+    result, cause = unseen.run_unseen(function, args, kwargs)
+    if is_method and cause:
+        tape.taint(args[0], cause)
     if function is getattr(os, "fork", None):
         cause = poison.cause_for(function, reach.of_callers())
     if cause := cause or files.any_cause():

@@ -12,7 +12,7 @@ from pandas._libs.window import aggregations
 from pandas.core import nanops
 from pandas.core.computation import expressions
 
-from tinyad.recorder import memory, moves, poison, reach
+from tinyad.recorder import memory, moves, poison, reach, unseen
 from tinyad.recorder.calls import BY_OWNER, handles, passing
 from tinyad.recorder.library.arrays import methods
 from tinyad.recorder.watching.calling import call
@@ -56,7 +56,7 @@ def _fill(function: Any, values: Any, mask: Any, /, *args: Any, **kwargs: Any) -
 @handles(*methods("scalar_fillna_inplace scalar_fillna_2d_inplace", algos))
 def _fill_with(function: Any, values: Any, fill_val: Any, /, *args: Any, **kwargs: Any) -> Any:
     if values.dtype.kind != "f" or args:
-        return poison.call_native(function, values, fill_val, *args, **kwargs)
+        return unseen.call_native(function, values, fill_val, *args, **kwargs)
     memory.before_write(values)
     mask = kwargs.get("mask")
     was_missing = np.isnan(values) if mask is None else mask != 0
@@ -75,7 +75,7 @@ def _look_up(function: Any, mapping: Any, keys: Any, default: Any = np.nan) -> A
 @handles(reshape.unstack)
 def _unstack(function: Any, values: Any, mask: Any, stride: int, length: int, width: int, out: Any, *rest: Any) -> None:
     if values.dtype.kind != "f" or not moves.is_active(values):
-        poison.call_native(function, values, mask, stride, length, width, out, *rest)
+        unseen.call_native(function, values, mask, stride, length, width, out, *rest)
         return
     function(values, mask, stride, length, width, out, *rest)
     function(np.array(moves.mirror(values)), mask, stride, length, width, memory.positions_to_write(out), *rest)
@@ -85,7 +85,7 @@ def _unstack(function: Any, values: Any, mask: Any, stride: int, length: int, wi
 def _map(function: Any, values: Any, f: Any, /, *args: Any, **options: Any) -> Any:
     """The results are kept as objects, and then go through again for pandas to find their dtype."""
     if args or options.keys() - {"mask", "convert"}:
-        return poison.call_native(function, values, f, *args, **options)
+        return unseen.call_native(function, values, f, *args, **options)
     objects = moves.converted(np.asarray, values, object)
     found = function(objects, lambda x: call(lib.item_from_zerodim, call(f, x)), **options | {"convert": False})
     return _convert(function, found, lambda x: x, **options)
@@ -113,7 +113,7 @@ def _diff(function: Any, values: Any, out: Any, periods: int, axis: int, **optio
 @handles(*methods("cast_from_unit_vectorized", conversion))
 def _ticks(function: Any, values: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Counts of nanoseconds are too fine to pass for constants."""
-    result, cause = poison.run_unseen(function, (values, *args), kwargs)
+    result, cause = unseen.run_unseen(function, (values, *args), kwargs)
     if cause is not None:
         cause.is_exact = True
     return result if cause is None else poison.spoiled(result, cause)

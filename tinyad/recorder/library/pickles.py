@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.recorder import moves, poison, reach, tape, trees
+from tinyad.recorder import moves, poison, reach, tape, trees, unseen
 from tinyad.recorder.calls import handles
 
 _HOOKS = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
@@ -21,7 +21,7 @@ def _pickles_itself(kind: type) -> bool:
 
 @handles(pickle.dumps)
 def _dumps(function: Any, obj: Any, *args: Any, **kwargs: Any) -> Any:
-    data = poison.call_native(function, obj, *args, **kwargs)
+    data = unseen.call_native(function, obj, *args, **kwargs)
     if cause := tape.taints.get(id(data)):
         leaves, found = trees.floats(obj), list(reach.walk([obj], reach.nowhere))
         has_all = set(map(id, leaves)).issuperset(map(id, filter(reach.is_active, found)))
@@ -32,7 +32,7 @@ def _dumps(function: Any, obj: Any, *args: Any, **kwargs: Any) -> Any:
 
 @handles(pickle.loads)
 def _loads(function: Any, data: Any, /, **kwargs: Any) -> Any:
-    result, cause = poison.run_unseen(function, (data,), kwargs)
+    result, cause = unseen.run_unseen(function, (data,), kwargs)
     if cause is None:
         return result
     made, originals = getattr(tape.taints.get(id(data)), "pickled", None) or (None, [])

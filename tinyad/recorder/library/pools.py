@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.recorder import files, memory, poison, reach, tape
+from tinyad.recorder import files, memory, poison, reach, tape, unseen
 from tinyad.recorder.calls import BY_PACKAGE, resolve
 from tinyad.recorder.causes import Cause
 from tinyad.recorder.hooks.iteration import elements
@@ -56,7 +56,7 @@ def _in_another_process(function: FunctionType, receiver: Any, /, *args: Any, **
     """Once it has an active value, it may answer through any file, pipe or shared memory."""
     if function.__name__ == "add_done_callback":
         meet(*args, *kwargs.values())
-    result, cause = poison.run_unseen(function, (receiver, *args), kwargs)
+    result, cause = unseen.run_unseen(function, (receiver, *args), kwargs)
     if cause:
         files.note(None, cause)
         _spoil_shared_memory(cause)

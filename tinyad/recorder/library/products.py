@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy._core import multiarray
 
-from tinyad.recorder import memory, moves, poison, saving, tape
+from tinyad.recorder import memory, moves, saving, tape, unseen
 from tinyad.recorder.elementwise import CONTRACTIONS, PROXIES
 from tinyad.recorder.entries import Multilinear
 from tinyad.recorder.library.arrays import handles
@@ -74,7 +74,7 @@ def _by_proxy(proxy: Callable[..., Any]) -> Callable[..., Any]:
     def handler(function: Any, a: Any, b: Any, out: Any = None) -> Any:
         given = [moves.as_operand(x) for x in (a, b)]
         if any(id(x) in tape.taints for x in given):
-            return poison.call_native(function, a, b, *(() if out is None else (out,)))
+            return unseen.call_native(function, a, b, *(() if out is None else (out,)))
         arrays = [moves.converted(np.asarray, x) for x in given]
         if any(x.dtype == object for x in arrays):
             result = call(proxy, *arrays)
@@ -132,7 +132,7 @@ def _einsum(function: Any, /, *args: Any, out: Any = None, **kwargs: Any) -> Any
     text, given = _as_text(args)
     operands = [moves.converted(np.asarray, x) for x in given]
     if any(x.dtype == object for x in operands):
-        return poison.call_native(function, *args, **kwargs, **({} if out is None else {"out": out}))
+        return unseen.call_native(function, *args, **kwargs, **({} if out is None else {"out": out}))
     result = function(text, *operands, **kwargs)
     is_view = isinstance(result, np.ndarray) and memory.owner_of(result) is memory.owner_of(operands[0])
     if not is_view and moves.is_active(operands):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from tinyad.recorder import arithmetic, memory, moves, poison, saving, tape
+from tinyad.recorder import arithmetic, memory, moves, poison, saving, tape, unseen
 from tinyad.recorder.entries import Multilinear, Opaque
 from tinyad.recorder.library.arrays import handles, numpy_methods, rearranged_in_python
 from tinyad.recorder.memory import Saved
@@ -48,7 +48,7 @@ def _method(derive: Callable[..., Any]) -> Callable[..., Any]:
             return method(ufunc, meet(array), *args, **kwargs)
         array = moves.as_operand(array)
         if id(array) in tape.taints:
-            return poison.call_native(method, ufunc, array, *args, **kwargs)
+            return unseen.call_native(method, ufunc, array, *args, **kwargs)
         if getattr(array, "dtype", None) == np.dtype(object) or ufunc.types[0][0] == "O":
             result = _of_objects(method, ufunc, moves.converted(np.asarray, array, object), options)
         else:

@@ -8,7 +8,7 @@ import math
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
-from tinyad.recorder import poison, reach, tape
+from tinyad.recorder import poison, reach, tape, unseen
 from tinyad.recorder.calls import handles
 from tinyad.recorder.hooks.iteration import elements
 from tinyad.recorder.tape import positions, taints
@@ -23,7 +23,7 @@ _CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque, collections
 def _spelt(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if reach.ATOMS.issuperset(map(type, args)) and not kwargs and not any(map(reach.is_active, args)):
         return function(*args)
-    text, cause = poison.run_unseen(function, args, kwargs)
+    text, cause = unseen.run_unseen(function, args, kwargs)
     if cause is None or type(text) is not str or len(text) == 0 or any(text is arg for arg in args):
         return text if cause is None else poison.spoiled(text, cause)
     tape.taint(text := "".join([text, ""]), cause)  # a new object, even for one character
@@ -74,4 +74,4 @@ def _is_spelt_in_python(function: Any, value: Any, *_: Any) -> bool:
 
 @handles(str.join, bytes.join)
 def _join(function: Any, separator: Any, parts: Any) -> Any:
-    return poison.call_native_method(function, separator, list(elements(parts)))
+    return unseen.call_native_method(function, separator, list(elements(parts)))

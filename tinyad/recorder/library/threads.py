@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any
 
 from tinyad.frontend.source import is_rewritten
-from tinyad.recorder import other_threads, poison, reach, tape
+from tinyad.recorder import other_threads, poison, reach, tape, unseen
 from tinyad.recorder.calls import handles, passing
 from tinyad.recorder.causes import Cause
 from tinyad.recorder.watching.following import package_with
@@ -19,7 +19,7 @@ ADVICE = "It was started before the call, so it cannot be followed. Start it in 
 _ANSWER = "a thread's answer"
 
 _sent: list[Cause] = []
-_signalled: list[poison.Watch] = []
+_signalled: list[unseen.Watch] = []
 packages_of_earlier: set[str] = set()
 """Those whose code such a thread was running as the recording began."""
 
@@ -68,7 +68,7 @@ def _signal(method: Any, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not _signalled and _first_held() and (method is time.sleep or _sent or id(receiver) in _first_held()):
         found = _held_by_earlier_threads()
         if cause := next(iter(_sent), None) or poison.cause_for(_ANSWER, found, ADVICE):
-            _signalled.append(poison.Watch(found, cause))
+            _signalled.append(unseen.Watch(found, cause))
     return passing(method, receiver, *args, **kwargs)
 
 
