@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tinyad
+from tinyad import options
 
 
 class State:
@@ -81,7 +82,7 @@ def in_a_closure():
 
 
 class ByNorm:
-    x = np.zeros(2)
+    x = 0.0
 
     def is_far(self, x):
         distance = np.linalg.norm(x - self.x)
@@ -110,15 +111,83 @@ class ByIsClose(ByFirstEntry):
         return not math.isclose(first, self.first)
 
 
-@pytest.mark.parametrize(
-    "make", [Calculator, Setter, lambda: in_a_module, in_a_closure, ByNorm, ByFirstEntry, ByIsClose]
-)
-def test_a_result_that_is_kept_is_refused_only_where_it_is_used(make, recorded):
-    function, x = make(), np.array([1.0, 2.0])
+def in_arrays(size):
+    key, energy = np.full(size, np.nan), np.zeros(1)
+
+    def read(x):
+        if not np.array_equal(x, key):
+            key[:], energy[0] = x, 2.0 * (x @ x)
+        return energy[0]
+
+    return read
+
+
+class InALoop(ByFirstEntry):
+    def __call__(self, x):
+        total = 0.0
+        for _ in range(50):
+            if x[0] != self.first:
+                self.first, self.energy = x[0], 2.0 * (x @ x)
+            total += self.energy / 50
+        return total
+
+
+CACHES = [Calculator, Setter, ByNorm, ByFirstEntry, ByIsClose, InALoop]
+CACHES = {make.__name__: lambda size, make=make: make() for make in CACHES}
+CACHES |= {"module": lambda size: in_a_module, "closure": lambda size: in_a_closure(), "arrays": in_arrays}
+
+
+@pytest.mark.parametrize("size", [2, 200])
+@pytest.mark.parametrize("record", [None, True], ids=["by default", "recorded"])
+@pytest.mark.parametrize("name", CACHES)
+def test_a_result_that_is_kept_is_refused_only_where_it_is_used(name, record, size):
+    function, x = CACHES[name](size), np.linspace(1, 2, size)
     function(x)
+    with options.using(record=record):
+        with pytest.raises(tinyad.UnsupportedError, match="kept from an earlier call"):
+            tinyad.grad(function)(x)
+        np.testing.assert_allclose(tinyad.grad(function)(2 * x), 8 * x, rtol=1e-14)
+
+
+def is_near(x, key):
+    return np.allclose(np.sqrt(x * x), key, rtol=0, atol=1e-9) and np.allclose(x, key)
+
+
+def test_a_costly_test_in_a_helper_is_not_compiled_away(unforced):
+    kept = {"x": np.zeros(50_000)}
+
+    def energy(x):
+        if not is_near(x, kept["x"]):
+            kept["x"], kept["energy"] = x.copy(), x @ x
+        return kept["energy"]
+
+    x, gradient = np.linspace(1, 2, 50_000), tinyad.grad(energy)
+    for scale in (2, 3, 4):
+        np.testing.assert_allclose(gradient(scale * x), 2 * scale * x)
+    energy(x)
     with pytest.raises(tinyad.UnsupportedError, match="kept from an earlier call"):
-        tinyad.grad(function)(x)
-    np.testing.assert_array_equal(tinyad.grad(function)(2 * x), 8 * x)
+        gradient(x)
+
+
+def test_state_that_is_no_cache_still_compiles(only_compiled):
+    class Tank:
+        def __init__(self):
+            self.level, self.last, self.wall, self.u = 1.0, 0.5, 3.0, np.zeros(9)
+
+        def __call__(self, x):
+            output = x[0] + (x[1] - self.last) / 2
+            self.last = x[1]
+            if abs(x[0] - self.wall) < 0.1 or self.level == 0 or output > 9:
+                return 0.0
+            for _ in range(100):
+                new = (self.u + x) / 2
+                if np.max(abs(new - self.u)) < 1e-13:
+                    break
+                self.u = new
+            self.level = self.u[2]
+            return output + self.level
+
+    np.testing.assert_allclose(tinyad.grad(Tank())(np.ones(9))[:3], [1, 0.5, 1])
 
 
 def test_a_constant_that_is_only_compared_is_no_key(recorded):

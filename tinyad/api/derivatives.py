@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tinyad.analysis.cache_tests import cache_test
 from tinyad.frontend.calls import call
 from tinyad.frontend.control import outlives, run_guarded, usable
 from tinyad.frontend.control.export import exporter
@@ -16,7 +17,7 @@ from tinyad.frontend.control.iteration import unpack
 from tinyad.frontend.control.lists import ListOfArrays, RunTimeList
 from tinyad.frontend.control.packed_lists import pack
 from tinyad.frontend.control.specialise import static
-from tinyad.frontend.stage import Diverged, builder, current, fail, refusal, refuse
+from tinyad.frontend.stage import Diverged, Region, builder, current, fail, refusal, refuse
 from tinyad.frontend.values import Array, dtypes, ir_value, kinds, number_type, scalar
 from tinyad.frontend.values.complexes import holds_complex
 from tinyad.frontend.values.containers import leaves, map_leaves, materialised, mutables, split
@@ -219,6 +220,8 @@ def differentiate(
         kind = kinds.describe(advanced, outlives(op, region))
         op.body.results = [*lowered, *kind.flatten(advanced)]
     emit.location = op.location
+    if operands:
+        _refuse_caches(op.body, region)
 
     seeded = inputs if mode is ad.forward else outputs
     if seeds is not None and (result is not None or mode is ad.forward):
@@ -238,6 +241,17 @@ def differentiate(
     layouts = _layouts(output, in_memory_order=False) if mode is ad.forward else inputs
     lifted = (layout.lift(value) for layout, value in zip(layouts, op.results[len(types) :], strict=True))
     return output, aux, with_floats(model, lifted, lambda leaf: None)
+
+
+def _refuse_caches(body: Block, region: Region) -> None:
+    """The recorder can tell whether one holds a result of an earlier call."""
+    old = [mutable.get_state() for mutable, _ in region.changes.values() if mutable.origin]
+    if test := cache_test(body, current().inputs.floats_within(old)):
+        raise UnsupportedError(
+            "this may test a cache of the last result, and what that holds has no derivative",
+            "Turn off the cache.",
+            test.location,
+        )
 
 
 def _suspend(body: Block, handed: Any, outputs: list[Value]) -> None:

@@ -10,7 +10,7 @@ import enum
 import functools
 import sys
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -30,6 +30,7 @@ import numpy as np
 from tinyad.frontend import registry
 from tinyad.frontend.calls import call, takes_choices
 from tinyad.frontend.control import usable
+from tinyad.frontend.control.lists import RunTimeList
 from tinyad.frontend.guards import Guards, Origin
 from tinyad.frontend.inputs.arrays import ArrayInputs
 from tinyad.frontend.inputs.parameters import Parameters
@@ -38,7 +39,7 @@ from tinyad.frontend.objects.attributes import class_lookup
 from tinyad.frontend.objects.classes import is_plain_class, is_plain_tuple, slot_names
 from tinyad.frontend.source import find_source, original_code
 from tinyad.frontend.stage import Stage, fail
-from tinyad.frontend.values import Scalar, Staged, dtypes
+from tinyad.frontend.values import Array, Scalar, Staged, dtypes
 from tinyad.frontend.values.complexes import from_parts
 from tinyad.frontend.values.containers import Dict, Instance, leaves
 from tinyad.frontend.values.dtypes import is_on_gpu
@@ -48,6 +49,7 @@ from tinyad.frontend.values.kinds import Ephemeral, Refused
 from tinyad.frontend.values.literals import is_literal
 from tinyad.ir.core import Value
 from tinyad.ir.errors import UnsupportedError
+from tinyad.ir.ops import memref
 from tinyad.ir.types import TYPE_OF_DTYPE, i64, ui64
 
 _SMALL = 1 << 31  # most integers are below this, and arithmetic on those needs few overflow checks
@@ -100,6 +102,21 @@ class Inputs:
 
     def is_imported(self, value: Any) -> bool:
         return id(value) in self._imported
+
+    def floats_within(self, value: Any) -> Iterator[Value]:
+        """The inputs that have been fetched so far from one of the caller's objects, or from a container of those."""
+        if isinstance(value, Instance):
+            fetched = [(origin.path, item) for origin, item in self._values.items() if not isinstance(item, Instance)]
+            value = [item for path, item in fetched if value.source_ and _descends(path, value.source_.path)]
+        if isinstance(value, Array):
+            yield from () if value.is_lazy else [memref.viewed(value.buffer)]
+        elif isinstance(value, Scalar):
+            yield value.value
+        elif isinstance(value, RunTimeList):
+            yield from self.floats_within(value.columns)
+        elif isinstance(value, tuple | list | dict):
+            for item in value.values() if isinstance(value, dict) else value:
+                yield from self.floats_within(item)
 
     def expression_for(self, argument: Value) -> str:
         """By which the guard fetches an argument of the IR function."""
@@ -390,3 +407,7 @@ def _is_library_function(value: Any) -> bool:
     if isinstance(value, BuiltinFunctionType) or registry.package_of(value) in registry.LIBRARY_PACKAGES:
         return hasattr(value, "__name__")
     return isinstance(value, FunctionType) and (value in registry.FUNCTIONS or registry.is_standard_library(value))
+
+
+def _descends(path: Any, ancestor: Any) -> bool:
+    return path == ancestor or (type(path) is tuple and _descends(path[0], ancestor))
