@@ -1,5 +1,6 @@
 """A cache of the last result, filled at the very point where the derivative is taken, never makes that zero."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -132,7 +133,53 @@ class InALoop(ByFirstEntry):
         return total
 
 
-CACHES = [Calculator, Setter, ByNorm, ByFirstEntry, ByIsClose, InALoop]
+class ByBytes:
+    key, key_of = None, staticmethod(np.ndarray.tobytes)
+
+    def __call__(self, x):
+        if (key := self.key_of(x)) != self.key:
+            self.key, self.energy = key, 2.0 * (x @ x)
+        return self.energy
+
+
+class ByDict(ByBytes):
+    key_of = staticmethod(lambda x: {"first": x[0], "last": x[-1]})
+
+
+@dataclasses.dataclass
+class Ends:
+    first: float
+    last: float
+
+
+class ByDataclass(ByBytes):
+    key_of = staticmethod(lambda x: Ends(x[0], x[-1]))
+
+
+class InPairs:
+    def __init__(self):
+        self.pairs = []
+
+    def __call__(self, x):
+        for key, energy in self.pairs:
+            if (key == x).all():
+                return energy
+        self.pairs.append((x.copy(), 2.0 * (x @ x)))
+        return self.pairs[-1][1]
+
+
+class InLists:
+    def __init__(self):
+        self.keys, self.energies = [], []
+
+    def __call__(self, x):
+        if (key := list(x)) not in self.keys:
+            self.keys.append(key)
+            self.energies.append(2.0 * (x @ x))
+        return self.energies[self.keys.index(key)]
+
+
+CACHES = [Calculator, Setter, ByNorm, ByFirstEntry, ByIsClose, InALoop, ByBytes, ByDict, ByDataclass, InPairs, InLists]
 CACHES = {make.__name__: lambda size, make=make: make() for make in CACHES}
 CACHES |= {"module": lambda size: in_a_module, "closure": lambda size: in_a_closure(), "arrays": in_arrays}
 
@@ -150,18 +197,18 @@ def test_a_result_that_is_kept_is_refused_only_where_it_is_used(name, record, si
 
 
 def is_near(x, key):
-    return np.allclose(np.sqrt(x * x), key, rtol=0, atol=1e-9) and np.allclose(x, key)
+    return np.allclose(x, key)
 
 
-def test_a_costly_test_in_a_helper_is_not_compiled_away(unforced):
-    kept = {"x": np.zeros(50_000)}
+def test_a_test_in_a_compiled_helper_is_seen(unforced):
+    kept = {"x": np.zeros(50)}
 
     def energy(x):
-        if not is_near(x, kept["x"]):
+        if not tinyad.jit(is_near)(x, kept["x"]):
             kept["x"], kept["energy"] = x.copy(), x @ x
         return kept["energy"]
 
-    x, gradient = np.linspace(1, 2, 50_000), tinyad.grad(energy)
+    x, gradient = np.linspace(1, 2, 50), tinyad.grad(energy)
     for scale in (2, 3, 4):
         np.testing.assert_allclose(gradient(scale * x), 2 * scale * x)
     energy(x)

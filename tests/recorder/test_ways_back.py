@@ -15,7 +15,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from scipy.io import netcdf_file
+from scipy.spatial.distance import cdist
 
 import tinyad
 
@@ -62,6 +64,25 @@ def test_a_workspace_that_holds_the_answer_already():
         return workspace[0]
 
     assert_refused_only_if_used(through_workspace)
+
+
+@pytest.mark.parametrize(
+    "fill",
+    [
+        lambda x, out: ndimage.generic_filter(np.outer(x, x), np.sum, 2, output=out),
+        lambda x, out: cdist(np.outer(x, x) + 1, np.eye(2), "jensenshannon", out=out),
+        lambda x, out: np.random.default_rng(0).standard_gamma(x[0], out=out),
+    ],
+)
+def test_an_output_that_holds_the_answer_already(fill):
+    def total(x):
+        fill(x, out)
+        return out.sum()
+
+    out = np.zeros((2, 2))
+    total(X)
+    with pytest.raises(tinyad.UnsupportedError, match="the result depends on"):
+        tinyad.grad(total)(X)
 
 
 def by_archive(x, path):

@@ -324,6 +324,8 @@ def _call_numpy(public: Any, function: FunctionType, /, *args: Any, **kwargs: An
         if function.__globals__["__name__"].startswith(("numpy.linalg", "numpy.fft")):
             _kernels.add(public)
         del poison.unexplained[count:]
+    elif poison.unexplained[count:] and type(out := kwargs.get("out")) is np.ndarray and not memory.is_active(out):
+        poison.poison(out, poison.unexplained[-1].cause)  # it held the same numbers already, so no change was seen
     return result
 
 

@@ -21,7 +21,7 @@ from tinyad.frontend.values.complexes import Complex
 from tinyad.frontend.values.containers import mutables
 from tinyad.frontend.values.functions import Transformed
 from tinyad.ir.errors import UnsupportedError
-from tinyad.recorder import accounts, memory, moves, poison, reach, saving, tape, trees, unseen
+from tinyad.recorder import accounts, last_results, memory, moves, poison, reach, saving, tape, trees, unseen
 from tinyad.recorder.kernels import Kernel
 from tinyad.recorder.watching import calling
 
@@ -54,6 +54,8 @@ class Island(Dispatcher):
             inputs = calling.call(variant.match, self._function, args, kwargs)
         if variant.overlaps(inputs) or any(original_of(inputs[k]) is not inputs[k] for k in variant.written):
             raise UnsupportedError("compiled code in a recorded function writes arrays that overlap", "Pass a copy.")
+        if kernel.may_test_a_cache:
+            last_results.compare_inputs(inputs)
         return kernel, inputs
 
 

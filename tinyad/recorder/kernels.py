@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinyad.analysis.cache_tests import cache_test
 from tinyad.analysis.estimates import Estimates
 from tinyad.driver import limits, warm_up
 from tinyad.driver.variants import Variant
@@ -66,6 +67,10 @@ class Kernel:
     def is_quick(self) -> bool:
         """Whether it runs in little time beside the time to compile it."""
         return self.cost < warm_up.CYCLES_PER_OP * self.size
+
+    @functools.cached_property
+    def may_test_a_cache(self) -> bool:
+        return cache_test(self.body, self.body.args) is not None
 
     @functools.cached_property
     def prints(self) -> bool:

@@ -6,23 +6,28 @@ result, and is poisoned. The test, the key and the result may each be in the han
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dis
 import functools
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from tinyad.frontend.source import is_rewritten, original_code
-from tinyad.recorder import introspection, moves, poison, reach, tape
+from tinyad.recorder import introspection, moves, poison, reach, tape, trees
 from tinyad.recorder.watching.following import package_with, running
 
 _ADVICE = "That call's argument was equal to this one's, so it was not computed again. Clear or turn off the cache."
-_KEYS = (float, np.ndarray, tuple, list)
+_KEYS = (float, np.ndarray, tuple, list, dict)
+_DIGESTS = (str, bytes, int)  # of a key, such as its hash
+_MUTATORS = frozenset({"append", "appendleft", "add", "extend", "insert", "update", "setdefault"})
+_SEARCHED = (list, set, collections.deque)
+_METHOD_LOADS = ("LOAD_METHOD", "LOAD_ATTR")
 _CALLERS = 4  # how far a test may be from the object that keeps the key
 _PARTS = 200  # of a kept object, searched for the key
 
@@ -38,7 +43,8 @@ def compare(first: Any, second: Any) -> None:
     """Sees a test for equality, or of a distance."""
     if type(first) is type(second) is float and first != second:
         return
-    if not isinstance(first, _KEYS) or not isinstance(second, _KEYS) or not tape.is_recording():
+    is_digest = tape.taints and isinstance(first, _DIGESTS) and isinstance(second, _DIGESTS)
+    if not (is_digest or (isinstance(first, _KEYS) and isinstance(second, _KEYS))) or not tape.is_recording():
         return
     if (is_first := _is_active(first)) == _is_active(second):
         return
@@ -49,10 +55,32 @@ def compare(first: Any, second: Any) -> None:
         if (seen := (frames[0].f_code, id(constant))) in _not_keys:
             return
         states = (places for frame in frames for places in _states(frame))
-        if keepers := [places for places in states if any(_holds(value, constant) for _, _, value in places)]:
-            _poison(list(itertools.chain.from_iterable(keepers)), active)
+        keys = [constant, *[x for x in trees.leaves(constant)[:1] if x is not constant and isinstance(x, float)]]
+        if keepers := [places for places in states if any(_holds(x, key) for _, _, x in places for key in keys)]:
+            _poison(list(itertools.chain.from_iterable(keepers)), active, frames)
         else:
             _not_keys[seen] = constant
+
+
+def search(key: Any, container: Any) -> None:
+    """Sees a test with `in`. A dict's items are checked as they are fetched."""
+    if type(container) in _SEARCHED and isinstance(key, float | tuple | list) and _is_active(key):
+        with contextlib.suppress(ValueError):
+            for item in (
+                [item for item in container if type(item) is type(key) and item == key] if key in container else ()
+            ):
+                compare(key, item)
+
+
+def compare_inputs(inputs: Sequence[Any]) -> None:
+    """Of compiled code that tests some of them against each other."""
+    constants: dict[Any, list[Any]] = collections.defaultdict(list)
+    keyed = [(x.shape if isinstance(x, np.ndarray) else x, x) for x in inputs if isinstance(x, float | np.ndarray)]
+    for key, value in keyed:
+        constants[key] += [] if moves.is_active(value) else [value]
+    for key, value in keyed:
+        for constant in constants[key] if moves.is_active(value) else ():
+            compare(value, constant)
 
 
 def is_filled_by_callers(mapping: Any) -> bool:
@@ -62,7 +90,9 @@ def is_filled_by_callers(mapping: Any) -> bool:
 
 
 def _is_active(key: Any) -> bool:
-    return reach.holds_active(key, enters=reach.nowhere) if isinstance(key, tuple | list) else moves.is_active(key)
+    return (
+        reach.holds_active(key, enters=reach.nowhere) if isinstance(key, tuple | list | dict) else moves.is_active(key)
+    )
 
 
 def _callers() -> Iterator[FrameType]:
@@ -81,14 +111,21 @@ def _holds(value: Any, constant: Any) -> bool:
 
 
 def _has_item(container: Any, item: Any) -> bool:
-    items = container.values() if type(container) is dict else container if type(container) in (list, tuple) else ()
+    items = (
+        container.values() if type(container) is dict else container if type(container) in (tuple, *_SEARCHED) else ()
+    )
     return any(each is item for each in itertools.islice(items, _PARTS))
 
 
-def _poison(places: list[Place], active: Any) -> None:
+def _poison(places: list[Place], active: Any, frames: list[FrameType]) -> None:
     cause = poison.cause_for("a result that was kept from an earlier call", list(reach.walk([active])), _ADVICE)
-    for holder, key, value in places if cause else ():
-        if cause and not reach.holds_active(value) and (new := poison.spoiled(value, cause)) is not value:
+    assert cause
+    stale = [place for place in places if not reach.holds_active(place[2])]
+    for variable in frames[0].f_locals.values():  # a loop over the entries has taken it out already
+        if isinstance(variable, float) and any(type(x) in _SEARCHED and _holds(x, variable) for _, _, x in stale):
+            poison.poison(variable, cause)
+    for holder, key, value in stale:
+        if (new := poison.spoiled(value, cause)) is not value:
             introspection.put(holder, key, new)
 
 
@@ -121,7 +158,7 @@ def _assigned(variables: list[tuple[Any, Any, str]], kind: str, codes: list[Code
     places = []
     for holder, key, name in variables:
         value = introspection.contents(holder).get(key) if name in changed else None
-        if name in stored or issubclass(type(value), np.ndarray | list | dict):
+        if name in stored or issubclass(type(value), np.ndarray | list | dict | set | collections.deque):
             places.append((holder, key, value))
     return places
 
@@ -132,6 +169,7 @@ def _writes(code: CodeType, kind: str) -> tuple[set[str], set[str]]:
     instructions = list(dis.get_instructions(code))
     stored = {each.argval for each in instructions if each.opname == f"STORE_{kind}"}
     targets = [each.positions for each in instructions if each.opname in ("STORE_SUBSCR", "STORE_SLICE")]
+    targets += [each.positions for each in instructions if each.opname in _METHOD_LOADS and each.argval in _MUTATORS]
     starts = {(span.lineno, span.col_offset) for span in targets if span}
     loaded = ((each.argval, each.positions) for each in instructions if each.opname == f"LOAD_{kind}")
     return stored, stored | {name for name, span in loaded if span and (span.lineno, span.col_offset) in starts}

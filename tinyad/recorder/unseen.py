@@ -125,7 +125,8 @@ def run_unseen(
         with tape.Pause(), aside, FirstCalls(watch.take_in) if may_go_further else contextlib.nullcontext():
             return (result := function(*args, **kwargs)), cause
     finally:
-        watch.poison_changes(lambda part, before: _is_output(part, before, function, result))
+        named = set(map(id, out if type(out := kwargs.get("out")) is tuple else [out]))
+        watch.poison_changes(lambda part, before: id(part) in named or _is_output(part, before, function, result))
         for item in (*args, *kwargs.values(), *_written_through(args[0] if args else None)):
             if issubclass(type(item), BUFFERS):
                 leak(item, cause)
@@ -201,10 +202,12 @@ def call_native(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if cause is None and _is_opaque(kind):
             files.note_handle(result, args)
         return note_lent(result) if cause is None else spoiled(result, cause)
-    if _gives_nothing(function, result) and len(unexplained) == count and (library := library_of(function)):
-        tape.taint(library, cause)  # it must have kept its arguments, for its other functions to use
-        files.note_unknown_write(cause)
-        _poison_workspaces(function, [args, kwargs], cause)
+    if _gives_nothing(function, result) and len(unexplained) == count:
+        if library := library_of(function):
+            tape.taint(library, cause)  # it must have kept its arguments, for its other functions to use
+            files.note_unknown_write(cause)
+        if library or str(getattr(function, "__module__", "")).startswith("scipy."):
+            _poison_workspaces(function, [args, kwargs], cause)
     _taint_opaque([args, kwargs], cause)
     return spoiled(result, cause)
 

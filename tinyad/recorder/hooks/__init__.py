@@ -87,6 +87,7 @@ HOOKS.update(
         "format": formatted,
         "join": join,
         "compare": last_results.compare,
+        "search": last_results.search,
         "import": imported,
     }
 )

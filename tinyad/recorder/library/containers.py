@@ -46,6 +46,7 @@ BY_OWNER.update(dict.fromkeys(["sys", "gc", "time", "_warnings", "_abc", "_imp",
 lets_be(random.Random.random, random.Random.getrandbits)
 BY_OWNER.update(dict.fromkeys(["_heapq", "_queue", "_contextvars", "_collections", "itertools", "typing"]))
 BY_OWNER.update(dict.fromkeys(["_thread", "_asyncio", "collections", "_weakref", "weakref"], passing))
+handles(sys.intern)(lambda function, text: text if id(text) in tape.taints else function(text))
 handles(sys.setprofile, sys.settrace)(passing)
 handles(builtins.__build_class__, hasattr, functools.cmp_to_key)(passing)
 handles(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne, operator.contains)(passing)

@@ -95,6 +95,8 @@ class _Rewriter:
                 return [*self._hook("meet", 1), same]
             case "COMPARE_OP" if self._may_test_a_memo(k):
                 return [*self._comparison(), same]
+            case "CONTAINS_OP" if self.old[k - 1].name not in _LITERALS:
+                return [*self._comparison("search"), same]
             case "IMPORT_NAME":
                 return [self._load(self.code.co_names[arg]), *self._hook("import", 3)]
             case "MATCH_CLASS":
@@ -133,8 +135,8 @@ class _Rewriter:
         names = [each.name for each in ahead]
         return "COMPARE_OP" in names and any(name.startswith("CALL") for name in names[: names.index("COMPARE_OP")])
 
-    def _comparison(self) -> list[tuple[str, int]]:
-        return [("COPY", 2), ("COPY", 2), *self._hook("compare", 2), ("POP_TOP", 0)]
+    def _comparison(self, hook: str = "compare") -> list[tuple[str, int]]:
+        return [("COPY", 2), ("COPY", 2), *self._hook(hook, 2), ("POP_TOP", 0)]
 
     def _load(self, constant: Any) -> tuple[str, int]:
         if constant not in self._added:
