@@ -50,12 +50,12 @@ class Island(Dispatcher):
         if kernel.converts_inputs is None:
             again = variant.match(self._function, args, kwargs) or ()
             kernel.converts_inputs = not all(map(_is_same, inputs, again))
-        if kernel.converts_inputs:
+        if kernel.may_test_a_cache:
+            last_results.compare_inputs(inputs)  # which may put poison in the place of some
+        if kernel.converts_inputs or kernel.may_test_a_cache:
             inputs = calling.call(variant.match, self._function, args, kwargs)
         if variant.overlaps(inputs) or any(original_of(inputs[k]) is not inputs[k] for k in variant.written):
             raise UnsupportedError("compiled code in a recorded function writes arrays that overlap", "Pass a copy.")
-        if kernel.may_test_a_cache:
-            last_results.compare_inputs(inputs)
         return kernel, inputs
 
 
