@@ -114,7 +114,7 @@ def test_a_method_that_overrides_a_librarys():
     assert tinyad.grad(lambda x: line.put(x) or line.get())(3.0) == 6
 
 
-def test_a_handler_from_before_the_call_gets_the_callers_line():
+def test_a_handler_from_before_the_call_gets_the_callers_line(unforced):
     class Squaring(logging.Handler):
         def emit(self, record):
             self.square, self.caller = record.args[0] ** 2, record.funcName

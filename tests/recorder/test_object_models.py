@@ -42,7 +42,7 @@ class Missing:
         raise ImportError(name)
 
 
-def test_an_object_that_the_function_does_not_use_is_not_asked_for_attributes():
+def test_an_object_that_the_function_does_not_use_is_not_asked_for_attributes(unforced):
     namespace = {"plotting": Missing(), "GRID": np.ones(2), "np": np}
     exec("def f(x): spare = plotting; return x @ x if np.allclose(x, GRID) else 0.0", namespace)
     np.testing.assert_array_equal(tinyad.grad(lambda x: namespace["f"](x))(np.ones(2)), [2, 2])

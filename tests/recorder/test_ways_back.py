@@ -16,6 +16,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.integrate import quad
 from scipy.io import netcdf_file
 from scipy.spatial.distance import cdist
 
@@ -152,3 +153,22 @@ def by_letters(x, path):
 @pytest.mark.parametrize("way", [way for name, way in globals().items() if name.startswith("by_")])
 def test_a_way_back(way, tmp_path):
     assert_refused_only_if_used(way, tmp_path)
+
+
+def by_integrand(x):
+    text = f"{x[0]:.9f}"
+    return quad(lambda t: x[1] * t + float(text), 0, 1)[0]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        by_integrand,
+        lambda x: tinyad.jit(lambda text, y: float(text) * y)(f"{x[0]:.9f}", x[1]),
+        lambda x: tinyad.jit(lambda keys, y: sum(map(float, keys)) * y)({f"{x[0]:.9f}": 1}, x[1]),
+        lambda x: tinyad.jit(lambda bits, y: bits[0] * y)(x.view(np.int64), x[1]),
+    ],
+)
+def test_a_compiled_part_does_not_take_text_or_bits_for_constants(function, unforced):
+    with pytest.raises(tinyad.UnsupportedError):
+        tinyad.grad(function)(X)

@@ -102,18 +102,18 @@ def _code_of(function: Any) -> object:
 
 def _outline(value: Any, depth: int = 3) -> Any:
     """The key under which a refusal is remembered: roughly, the types and functions in a call."""
-    if isinstance(value, np.ndarray):
+    if issubclass(type(value), np.ndarray):
         return type(value), value.dtype, value.ndim
     if value is None or type(value) is bool or (type(value) is str and len(value) < 50):
         return value
     parts: Iterable[Any] = ()
     if type(value) in (tuple, list, dict):
         parts = itertools.islice(value.values() if type(value) is dict else value, 16)
-    elif isinstance(value, Transformed | functools.partial):
-        parts = [value._function] if isinstance(value, Transformed) else [value.func, *value.args]
+    elif issubclass(type(value), Transformed | functools.partial):
+        parts = [value._function] if issubclass(type(value), Transformed) else [value.func, *value.args]
     elif type(value) is FunctionType:
         parts = (cell.cell_contents for cell in value.__closure__ or () if cell != CellType())
-    own = _code_of(value) if isinstance(value, FunctionType | MethodType) else type(value)
+    own = _code_of(value) if issubclass(type(value), FunctionType | MethodType) else type(value)
     name = getattr(value, "__name__", None) if callable(value) else None
     return own, name, *(_outline(part, depth - 1) for part in (parts if depth else ()))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -42,6 +42,7 @@ class History:
     varying: set[Hashable] = field(default_factory=set)
     typical: dict[Hashable, int] = field(default_factory=dict)  # the size that each integer was last planned for
     floats_vary: bool = False  # captured floats are inputs from the first call on, and are never compiled in
+    tainted: Container[int] = ()  # the ids of texts that a recording has made from active numbers
     derivatives: int = 0  # how many derivatives the recordings around the call will take of it
     may_trace: bool = True  # false if a refused call runs again, and would repeat the effects of tracing
     steps_left: float = math.inf  # for all attempts at the present call together

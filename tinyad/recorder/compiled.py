@@ -37,7 +37,7 @@ class Island(Dispatcher):
         self._is_required = settings is REQUIRED
 
     def new_history(self) -> History:
-        return History(floats_vary=True, derivatives=len(tape.open_stretches))
+        return History(floats_vary=True, tainted=tape.taints, derivatives=len(tape.open_stretches))
 
     def _remembers_refusals(self) -> bool:
         return not self._is_required
@@ -50,6 +50,8 @@ class Island(Dispatcher):
         if kernel.converts_inputs is None:
             again = variant.match(self._function, args, kwargs) or ()
             kernel.converts_inputs = not all(map(_is_same, inputs, again))
+        if tape.taints and (cause := next(filter(None, map(tape.taints.get, map(id, inputs))), None)):
+            raise cause.error()  # such as the bits of a float, which compiled code would take for a constant
         if kernel.may_test_a_cache:
             last_results.compare_inputs(inputs)  # which may put poison in the place of some
         if kernel.converts_inputs or kernel.may_test_a_cache:

@@ -68,6 +68,7 @@ _BY_IDENTITY = (
     np.ufunc,
     np.finfo,
 )
+_TAINTED = Refused("text that was made from the argument has no derivative", "Pass the number itself.")
 _CONVERSIONS = {
     "pandas": "Pass its .to_numpy() instead.",
     "xarray": "Pass its .to_numpy() instead.",
@@ -123,6 +124,11 @@ class Inputs:
         return self.parameters.expressions[self.stage.body.args.index(argument)]
 
     def _new(self, origin: Origin) -> Any:
+        try:
+            _ = origin.value.__class__  # as `isinstance` does
+        except Exception:
+            self.guards.require(origin, "type({0}) is {1}", type(origin.value))
+            return Refused(f"a {type(origin.value).__name__} raises an error for any attribute")
         if isinstance(origin.value, list | dict):
             self._first[id(origin.value)] = origin
             self._values[origin] = Refused("this container holds itself")
@@ -210,6 +216,8 @@ class Inputs:
 
     def _import(self, origin: Origin, value: Any) -> Any:
         guards = self.guards
+        if type(value) in (str, bytes) and id(value) in self.stage.history.tainted:
+            return _TAINTED
         if isinstance(value, Staged | Ephemeral | Mutable):  # captured by a traced function
             return value
         if isinstance(value, _BY_IDENTITY) or value is sys.float_info or _is_library_function(value):
@@ -273,7 +281,10 @@ class Inputs:
 
     def _fixed_floats(self, keys: Iterable[Any]) -> Refused | None:
         """Keys and set members are always static, so a float among them is refused where every float may be active."""
-        if self.stage.history.floats_vary and any(isinstance(x, float | np.floating) for x in leaves(tuple(keys))):
+        history, parts = self.stage.history, leaves(tuple(keys))
+        if any(id(x) in history.tainted for x in parts):
+            return _TAINTED
+        if history.floats_vary and any(isinstance(x, float | np.floating) for x in parts):
             return Refused("a float that is a key or a member of a set cannot be differentiated", "Use a list.")
         return None
 

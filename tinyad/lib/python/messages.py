@@ -74,6 +74,8 @@ def warn(message: Any, category: type[Warning] | None = None, stacklevel: int = 
 
 def _log(level: int, logger: Any, msg: Any, *args: Any) -> None:
     name = logger and get_attribute(logger, "name")
+    if logger and logger.source_.value not in (logging.root, logging.root.manager.loggerDict.get(name)):
+        refuse("only a logger from logging.getLogger compiles", "Get it from there.")
     _send("log", percent_format(msg, args) if args else msg, lambda text: logging.getLogger(name).log(level, text))
 
 
