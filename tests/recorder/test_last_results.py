@@ -237,6 +237,17 @@ def test_state_that_is_no_cache_still_compiles(only_compiled):
     np.testing.assert_allclose(tinyad.grad(Tank())(np.ones(9))[:3], [1, 0.5, 1])
 
 
+def test_a_workspace_that_is_no_cache_still_compiles(only_compiled):
+    def spread(x, work):
+        work[0] += 1
+        early = work[1] - x[0] > 0.5
+        work[:] = x
+        work[0] *= 2
+        return x[0] if early or abs(work[0] - x[1]) < 0.1 else work[0]
+
+    assert tinyad.grad(spread)(np.ones(9), np.zeros(9))[0] == 2
+
+
 def test_a_constant_that_is_only_compared_is_no_key(recorded):
     class Clock:
         def __init__(self):

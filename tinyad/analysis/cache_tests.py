@@ -7,10 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from tinyad.analysis.effects import Summary
 from tinyad.ir.core import Block, Constant, Op, Value, free_values
 from tinyad.ir.definition import phis
-from tinyad.ir.ops import affine, arith, memref, scf
+from tinyad.ir.ops import affine, arith, math, memref, scf
 
 _LOOPS = (scf.for_, scf.while_, affine.for_)
 _MOVES = (memref.load, affine.load, arith.extf, arith.truncf)
@@ -21,30 +20,43 @@ _EQUALITIES = ("oeq", "une", "one", "ueq")
 def cache_test(body: Block, replaced: Iterable[Value]) -> Op | None:
     """Of a derivative's region. `replaced` has the inputs whose place, in an object of the caller's, it assigns to.
 
-    It tests one of those, or an outer array that is written, for equality or for its distance from another value. That
-    must be a differentiated input, unless the test is of a replaced one and outside all sequential loops.
+    It tests a key for equality with another value, or for its distance from that. A key is one of those inputs, or an
+    outer array that then gets a copy of a differentiated input. The other value must be such an input too, unless the
+    key is replaced and the test is outside all sequential loops.
     """
-    outer = set(map(memref.viewed, free_values(body)))
-    written = {memref.viewed(write.target) for write in Summary(body.ops).writes} & outer
-    if not (replaced := set(replaced)) and not written:
-        return None
     ops = list(body.walk())
-    keys, stored_keys, arguments = (_reach(ops, set(seeds), _is_move) for seeds in (replaced, written, body.args))
+    arguments, outer = _reach(ops, set(body.args), _is_move), set(map(memref.viewed, free_values(body)))
+    filled = {_target(op) for op in ops if op.kind in _STORES and op.operands[0] in arguments} & outer
+    if not (replaced := set(replaced)) and not filled:
+        return None
+    end = next((k for k, op in enumerate(ops) if op.kind in _STORES and _target(op) in filled), 0)
+    keys, array_keys = _reach(ops, replaced, _is_move), _reach(ops[:end], filled, _is_move)
     in_loops = {inner for op in ops if op.kind in _LOOPS for block in op.regions for inner in block.walk()}
 
     def is_of_a_key(op: Op) -> bool:
         for key, other in (op.operands, op.operands[::-1]):
             is_computed = op not in in_loops and not isinstance(other, Constant)
-            if (key in keys and is_computed) or (other in arguments and (key in keys or key in stored_keys)):
+            if (key in keys and is_computed) or (other in arguments and (key in keys or key in array_keys)):
                 return True
         return False
 
-    tests = [op for op in ops if op.kind is arith.cmpf]
     gaps = _reach(ops, {op.results[0] for op in ops if op.kind is arith.subf and is_of_a_key(op)}, _keeps_a_zero)
-    for test in tests:
-        if (test.attrs["predicate"] in _EQUALITIES and is_of_a_key(test)) or not gaps.isdisjoint(test.operands):
+    distances = _reach(ops, {op.results[0] for op in ops if _is_size_of(op, gaps)}, _keeps_a_zero)
+    for test in (op for op in ops if op.kind is arith.cmpf):
+        is_equality = test.attrs["predicate"] in _EQUALITIES
+        if (is_equality and is_of_a_key(test)) or not (gaps if is_equality else distances).isdisjoint(test.operands):
             return test
     return None
+
+
+def _target(store: Op) -> Value:
+    return memref.viewed(store.operands[1])
+
+
+def _is_size_of(op: Op, gaps: set[Value]) -> bool:
+    if op.kind is arith.mulf:
+        return gaps.issuperset(op.operands)
+    return op.kind in (math.absf, math.hypot, math.powf) and op.operands[0] in gaps
 
 
 def _is_move(op: Op, found: set[Value]) -> bool:
@@ -67,7 +79,7 @@ def _reach(ops: list[Op], found: set[Value], passes: Callable[[Op, set[Value]], 
                     is_passed = not found.isdisjoint(sources)
                     found.update(x for x in targets if is_passed and (op.kind not in _LOOPS or x.op is None))
             elif op.kind in _STORES:
-                found.update([memref.viewed(op.operands[1])] if op.operands[0] in found else [])
+                found.update([_target(op)] if op.operands[0] in found else [])
             elif any(x in found or memref.viewed(x) in found for x in op.operands) and passes(op, found):
                 found.update(x for x in op.results if x.is_memref or x.scalar.dtype.kind == "f")
     return found

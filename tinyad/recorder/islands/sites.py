@@ -13,7 +13,7 @@ import dis
 import inspect
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from time import perf_counter
 from types import CodeType, FrameType, FunctionType
 from typing import Any
@@ -41,6 +41,7 @@ _WORTH_COMPILING = 20_000  # estimated cycles, at each entry
 _COMPILING_AN_OP = 2e-3  # seconds, with its derivative
 _MAX_REFUSALS, _FEW_ITERATIONS = 8, 16
 _FIRST_BATCH, _BATCH_SECONDS = 64, 0.25
+_SIZED, _NEVER = (range, list, tuple), itertools.repeat(False)
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _BACKWARD = frozenset(code for name, code in dis.opmap.items() if "BACKWARD" in name)
 
@@ -74,7 +75,10 @@ class LoopSite:
         self.is_refused = False  # whether even its body has failed to compile
         self.batch, self._variants = _FIRST_BATCH, 0
 
-    def start(self, iterable: Any = itertools.repeat(None)) -> _Run:  # noqa: B008
+    def start(self, iterable: Any = itertools.repeat(None)) -> Iterable[tuple[Any, bool]]:  # noqa: B008
+        is_short = type(iterable) in _SIZED and len(iterable) < _FEW_ITERATIONS
+        if is_short and self.entries > _FIRST_BATCH and self.seconds < _WORTH_A_CALL * self.entries:
+            return zip(iterable, _NEVER, strict=False)  # timing it would take longer than it does
         self.entries += 1
         return _Run(self, iterable)
 
@@ -141,6 +145,10 @@ class _Run:
                     raise self._error
                 if self._iterator is None:
                     return
+                if self._count > _FEW_ITERATIONS and site.seconds < site.due:  # the clock is read less and less often
+                    untimed = min(self._count // 8, _FIRST_BATCH)
+                    yield from zip(itertools.islice(self._iterator, untimed), _NEVER, strict=False)
+                    self._count += untimed
         finally:  # a generator that was left is closed now, as in Python
             self._iterable = self._iterator = None
 
@@ -309,6 +317,8 @@ _refused_at: dict[tuple[str, str], int] = {}
 def _code_for(function: FunctionType) -> CodeType | None:
     code = original_code(function)
     if not reach.is_foreign(following.package_of(function)):
+        return None
+    if options.active.record and ((source := find_source(function)) is None or source.is_as_written):
         return None
     if len(_plans) > following.MAX_KEPT:
         _plans.clear()
