@@ -2,13 +2,14 @@
 
 import collections
 import contextvars
+import functools
 import sys
 import types
 import weakref
 
 import numpy as np
 import pytest
-from scipy.integrate import quad, solve_ivp
+from scipy.integrate import odeint, quad, solve_ivp
 from scipy.optimize import brentq
 
 import tinyad
@@ -168,3 +169,24 @@ def test_a_context_variable_is_refused():
 
     with pytest.raises(tinyad.UnsupportedError, match="cannot be copied"):
         tinyad.grad(integral)(1.5)
+
+
+@pytest.mark.parametrize(
+    ("solved", "slope"),
+    [
+        (lambda model: quad(lambda t: model.rate * t, 0, 1)[0], 0.5),
+        (lambda model: brentq(lambda x: x - model.rate, 0, 9), 1.0),
+        (lambda model: odeint(lambda y, t: model.rate, [0.0], [0, 2])[-1, 0], 2.0),
+    ],
+)
+def test_a_property_that_the_solvers_own_calls_have_cached(solved, slope, recorded):
+    class Model:
+        def __init__(self, p):
+            self.p = p
+
+        @functools.cached_property
+        def rate(self):
+            return self.p**2
+
+    assert tinyad.grad(lambda p: solved(Model(p)))(1.5) == pytest.approx(3 * slope)
+    assert tinyad.hessian(lambda p: solved(Model(p)))(1.5) == pytest.approx(2 * slope)

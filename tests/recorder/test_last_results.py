@@ -179,9 +179,46 @@ class InLists:
         return self.energies[self.keys.index(key)]
 
 
+class InSlots:
+    __slots__ = ("energy", "x")
+
+    def __call__(self, x):
+        if not np.array_equal(x, getattr(self, "x", None)):
+            self.x, self.energy = x.copy(), 2.0 * (x @ x)
+        return self.energy
+
+
+class AsAFunction:
+    x = None
+
+    def __call__(self, x):
+        if not np.array_equal(x, self.x):
+            square = x @ x
+            self.x, self.energy = x.copy(), lambda scale: scale * square
+        return self.energy(2.0)
+
+
+class Shared:
+    x = None
+
+
+def in_a_class(x):
+    if not np.array_equal(x, Shared.x):
+        Shared.x, Shared.energy = x.copy(), 2.0 * (x @ x)
+    return Shared.energy
+
+
+def in_a_default(x, last={}):  # noqa: B006
+    if not np.array_equal(x, last.get("x")):
+        last["x"], last["energy"] = x.copy(), 2.0 * (x @ x)
+    return last["energy"]
+
+
 CACHES = [Calculator, Setter, ByNorm, ByFirstEntry, ByIsClose, InALoop, ByBytes, ByDict, ByDataclass, InPairs, InLists]
+CACHES += [InSlots, AsAFunction]
 CACHES = {make.__name__: lambda size, make=make: make() for make in CACHES}
 CACHES |= {"module": lambda size: in_a_module, "closure": lambda size: in_a_closure(), "arrays": in_arrays}
+CACHES |= {"class": lambda size: in_a_class, "default": lambda size: in_a_default}
 
 
 @pytest.mark.parametrize("size", [2, 200])

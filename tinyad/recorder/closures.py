@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import copy
 import functools
+import inspect
 import io
 import itertools
 import logging
@@ -21,7 +22,7 @@ from tinyad.frontend.source import original_code
 from tinyad.frontend.values.functions import Transformed
 from tinyad.frontend.values.kinds import Refused
 from tinyad.ir.errors import UnsupportedError
-from tinyad.recorder import introspection, memory, moves, reach, tape, trees
+from tinyad.recorder import introspection, memory, moves, reach, tape, trees, unseen
 from tinyad.recorder.other_threads import Rivals
 from tinyad.recorder.shared_variables import SharedVariables
 from tinyad.recorder.watching.calling import call
@@ -202,7 +203,10 @@ class Copier:
                 introspection.put(made, key, self.copy(part))
             if isinstance(item, dict) and not reach.ATOMS.issuperset(map(type, dict.keys(item))):
                 self._copy_keys(made)
-            for name, part in introspection.attributes_of(item).items():
+            for name, part in (attributes := introspection.attributes_of(item)).items():
+                if (id(attributes), name) in unseen.added and _is_cached_property(kind, name):
+                    introspection.attributes_of(made).pop(name, None)  # the solver's own calls filled it, with poison
+                    continue
                 is_index = type(part) is np.ndarray and name in ("indices", "indptr")  # SciPy sorts them in place
                 introspection.attributes_of(made)[name] = part.copy() if is_index else self.copy(part)
             return made
@@ -272,6 +276,10 @@ def _is_callback(item: Any) -> bool:
 
 def _print_nothing(*values: Any, **options: Any) -> None:
     """The original has printed already."""
+
+
+def _is_cached_property(kind: type, name: str) -> bool:
+    return isinstance(inspect.getattr_static(kind, name, None), functools.cached_property)
 
 
 def _silenced(output: Any) -> Any:

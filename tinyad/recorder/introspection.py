@@ -47,6 +47,8 @@ def put(holder: Any, key: Any, value: Any) -> None:
         dict.__setitem__(holder, key, value)
     elif isinstance(holder, list | collections.deque):
         holder[key] = value
+    elif isinstance(holder, type):
+        setattr(holder, key, value)
     else:
         key.__set__(holder, value)
 

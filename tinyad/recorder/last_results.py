@@ -125,17 +125,22 @@ def _poison(places: list[Place], active: Any, frames: list[FrameType]) -> None:
         if isinstance(variable, float) and any(type(x) in _SEARCHED and _holds(x, variable) for _, _, x in stale):
             poison.poison(variable, cause)
     for holder, key, value in stale:
+        for cell in value.__closure__ or () if type(value) is FunctionType else ():
+            poison.spoil_contents(cell, {}, cause)
         if (new := poison.spoiled(value, cause)) is not value:
             introspection.put(holder, key, new)
 
 
 def _states(frame: FrameType) -> Iterator[list[Place]]:
-    """What is assigned to after it is set up: in each object that the frame has, in its closure, and in its module."""
-    own = frame.f_code.co_consts[-1].code
-    for value in frame.f_locals.values():
-        if attributes := introspection.attributes_of(value):
+    """What is assigned to after it is set up: in the objects that the frame names, its closure and its module."""
+    own, variables = frame.f_code.co_consts[-1].code, frame.f_locals
+    for value in (*variables.values(), *map(frame.f_globals.get, own.co_names)):
+        if attributes := _attributes(value):
             methods = (member for base in type(value).__mro__ for member in vars(base).values())
-            yield _assigned([(attributes, name, name) for name in attributes], "ATTR", [own, *_codes(methods)])
+            yield _assigned(attributes, "ATTR", [own, *_codes(methods)])
+    for name in own.co_varnames[: own.co_argcount + own.co_kwonlyargcount]:
+        if type(variables.get(name)) is dict and name in _writes(own, "FAST")[1]:
+            yield [(None, None, variables[name])]
     closures = (zip(own.co_freevars, function.__closure__ or (), strict=True) for function in running(frame.f_code))
     cells = [(cell, None, name) for name, cell in itertools.chain.from_iterable(closures)]
     siblings = (value for cell, _, _ in cells for value in introspection.contents(cell).values())
@@ -143,6 +148,14 @@ def _states(frame: FrameType) -> Iterator[list[Place]]:
     used = [(frame.f_globals, name, name) for name in frame.f_globals if not name.startswith("__")]
     neighbours = (x for x in frame.f_globals.values() if type(x) is FunctionType and x.__globals__ is frame.f_globals)
     yield _assigned(used, "GLOBAL", [own, *_codes(neighbours)])
+
+
+def _attributes(owner: Any) -> list[tuple[Any, Any, str]]:
+    if issubclass(type(owner), type):
+        return [(owner, name, name) for name in vars(owner) if reach.is_users(owner)]
+    own = introspection.attributes_of(owner)
+    slots = [(owner, slot, slot.__name__) for slot in introspection.slots_of(type(owner))]
+    return [*((own, name, name) for name in own), *slots]
 
 
 def _codes(members: Iterator[Any]) -> Iterator[CodeType]:
@@ -157,7 +170,8 @@ def _assigned(variables: list[tuple[Any, Any, str]], kind: str, codes: list[Code
     stored, changed = (set().union(*names) for names in zip(*(_writes(code, kind) for code in codes), strict=True))
     places = []
     for holder, key, name in variables:
-        value = introspection.contents(holder).get(key) if name in changed else None
+        contents = vars if issubclass(type(holder), type) else introspection.contents
+        value = contents(holder).get(key) if name in changed else None
         if name in stored or issubclass(type(value), np.ndarray | list | dict | set | collections.deque):
             places.append((holder, key, value))
     return places
@@ -171,5 +185,8 @@ def _writes(code: CodeType, kind: str) -> tuple[set[str], set[str]]:
     targets = [each.positions for each in instructions if each.opname in ("STORE_SUBSCR", "STORE_SLICE")]
     targets += [each.positions for each in instructions if each.opname in _METHOD_LOADS and each.argval in _MUTATORS]
     starts = {(span.lineno, span.col_offset) for span in targets if span}
-    loaded = ((each.argval, each.positions) for each in instructions if each.opname == f"LOAD_{kind}")
-    return stored, stored | {name for name, span in loaded if span and (span.lineno, span.col_offset) in starts}
+    loaded = ((each.argval, each.positions) for each in instructions if each.opname.startswith(f"LOAD_{kind}"))
+    names = [
+        name for name, span in loaded if span and ((span.lineno, span.col_offset) in starts or type(name) is tuple)
+    ]
+    return stored, stored | {name[-1] if type(name) is tuple else name for name in names}

@@ -34,6 +34,8 @@ _UNCHANGED = (
     "It is native code, so give it a rule; see docs/custom_rules.md. If it only reads that array, pass it a copy."
 )
 
+added: set[tuple[int, str]] = set()
+"""The id of a dict, such as an object's `vars`, and a key that such a call has put into it."""
 from_before: set[int] = set()
 asked_for: set[int] = set()
 """The ids of the arrays that are older than the call, and of those that the user's code has asked for an address."""
@@ -83,6 +85,8 @@ class Watch:
                 if id(item) not in old:
                     objects[index] = spoiled(item, self.cause)
         for holder, before in self._holders:
+            if type(holder) is dict:
+                added.update((id(holder), key) for key in holder.keys() - before.keys() if type(key) is str)
             spoil_contents(holder, before, self.cause)
         for file, position in self._files:
             if files.write_position(file) != position:
@@ -271,5 +275,5 @@ def call_native_method(function: Any, receiver: Any, /, *args: Any, **kwargs: An
 
 
 def clear() -> None:
-    for table in (from_before, asked_for):
+    for table in (added, from_before, asked_for):
         table.clear()
