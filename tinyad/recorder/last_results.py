@@ -24,8 +24,8 @@ from tinyad.recorder.watching.following import package_with, running
 
 _ADVICE = "That call's argument was equal to this one's, so it was not computed again. Clear or turn off the cache."
 _KEYS = (float, np.ndarray, tuple, list, dict)
-_DIGESTS = (str, bytes, int)  # of a key, such as its hash
 _MUTATORS = frozenset({"append", "appendleft", "add", "extend", "insert", "update", "setdefault"})
+_FLOATS = frozenset({float, np.float64})
 _SEARCHED = (list, set, collections.deque)
 _METHOD_LOADS = ("LOAD_METHOD", "LOAD_ATTR")
 _CALLERS = 4  # how far a test may be from the object that keeps the key
@@ -43,7 +43,7 @@ def compare(first: Any, second: Any) -> None:
     """Sees a test for equality, or of a distance."""
     if type(first) is type(second) is float and first != second:
         return
-    is_digest = tape.taints and isinstance(first, _DIGESTS) and isinstance(second, _DIGESTS)
+    is_digest = tape.taints and _is_digest(first) and _is_digest(second)
     if not (is_digest or (isinstance(first, _KEYS) and isinstance(second, _KEYS))) or not tape.is_recording():
         return
     if (is_first := _is_active(first)) == _is_active(second):
@@ -64,11 +64,11 @@ def compare(first: Any, second: Any) -> None:
 
 def search(key: Any, container: Any) -> None:
     """Sees a test with `in`. A dict's items are checked as they are fetched."""
-    if type(container) in _SEARCHED and isinstance(key, float | tuple | list) and _is_active(key):
-        with contextlib.suppress(ValueError):
-            for item in (
-                [item for item in container if type(item) is type(key) and item == key] if key in container else ()
-            ):
+    if type(container) not in _SEARCHED:
+        return
+    if _FLOATS.issuperset(map(type, key if type(key) in (tuple, list) else [key])) and _is_active(key):
+        with contextlib.suppress(ValueError):  # an item is an array
+            for item in [item for item in container if item == key] if key in container else ():
                 compare(key, item)
 
 
@@ -89,10 +89,14 @@ def is_filled_by_callers(mapping: Any) -> bool:
     return any(value is mapping for places in states for _, _, value in places)
 
 
+def _is_digest(value: Any) -> bool:
+    """Whether it may be a key's text, bytes or hash. Short ones are shared, and so seem to be kept everywhere."""
+    return len(value) > 4 if isinstance(value, str | bytes) else isinstance(value, int) and abs(value) > 1000
+
+
 def _is_active(key: Any) -> bool:
-    return (
-        reach.holds_active(key, enters=reach.nowhere) if isinstance(key, tuple | list | dict) else moves.is_active(key)
-    )
+    is_container = isinstance(key, tuple | list | dict)
+    return reach.holds_active(key, enters=reach.nowhere) if is_container else moves.is_active(key)
 
 
 def _callers() -> Iterator[FrameType]:
@@ -111,9 +115,9 @@ def _holds(value: Any, constant: Any) -> bool:
 
 
 def _has_item(container: Any, item: Any) -> bool:
-    items = (
-        container.values() if type(container) is dict else container if type(container) in (tuple, *_SEARCHED) else ()
-    )
+    if type(container) not in (dict, tuple, *_SEARCHED):
+        return False
+    items = container.values() if type(container) is dict else container
     return any(each is item for each in itertools.islice(items, _PARTS))
 
 
