@@ -95,6 +95,11 @@ class ByNorm:
         return self.energy
 
 
+class ByDifference(ByNorm):
+    def is_far(self, x):
+        return (x - self.x).any()
+
+
 class ByFirstEntry:
     first = 0.0
 
@@ -215,7 +220,7 @@ def in_a_default(x, last={}):  # noqa: B006
 
 
 CACHES = [Calculator, Setter, ByNorm, ByFirstEntry, ByIsClose, InALoop, ByBytes, ByDict, ByDataclass, InPairs, InLists]
-CACHES += [InSlots, AsAFunction]
+CACHES += [InSlots, AsAFunction, ByDifference]
 CACHES = {make.__name__: lambda size, make=make: make() for make in CACHES}
 CACHES |= {"module": lambda size: in_a_module, "closure": lambda size: in_a_closure(), "arrays": in_arrays}
 CACHES |= {"class": lambda size: in_a_class, "default": lambda size: in_a_default}

@@ -11,6 +11,7 @@ import runpy
 import socket
 import sqlite3
 import struct
+import traceback
 from xml.etree import ElementTree
 
 import numpy as np
@@ -143,6 +144,14 @@ def by_kept_callback(x, path):
 def by_parser(x, path):
     text = ElementTree.tostring(ElementTree.Element("point", x=f"{x[0]:.3f}"))
     return float(ElementTree.fromstring(text).get("x"))
+
+
+def by_single_bytes(x, path):
+    return np.frombuffer(bytes(list(x.tobytes())))[0]
+
+
+def by_message(x, path):
+    return float(traceback.format_exception_only(ValueError(x[0]))[0].split()[-1])
 
 
 def by_letters(x, path):

@@ -11,7 +11,7 @@ from numpy import ndarray
 
 from tinyad.recorder import iterators, moves, poison, reach
 from tinyad.recorder.causes import Cause
-from tinyad.recorder.tape import is_recording, taints
+from tinyad.recorder.tape import is_recording, taint, taints
 from tinyad.recorder.watching.following import meet
 
 _PLAIN_ITERABLES = frozenset({list, tuple, range, dict, set})
@@ -31,6 +31,8 @@ def elements(iterable: Any) -> Any:
     is_followed = (
         isinstance(getattr(kind, "__iter__", None), FunctionType) and kind.__module__ != "multiprocessing.pool"
     )
+    if id(iterable) in taints and kind in (bytes, bytearray):
+        return (_tainted(poison.ExactInt(byte), taints[id(iterable)]) for byte in iterable)
     if id(iterable) in taints and not is_followed:  # a pool's own thread fills its iterator, unseen
         return _spoiling(iter(iterable), taints[id(iterable)])
     if issubclass(kind, ndarray) and kind.__iter__ is ndarray.__iter__:
@@ -49,6 +51,11 @@ def elements(iterable: Any) -> Any:
 def _advance(flat: Any) -> int | None:
     index = flat.index
     return None if next(flat, None) is None and index >= len(flat) else index
+
+
+def _tainted(value: Any, cause: Cause) -> Any:
+    taint(value, cause)
+    return value
 
 
 def _spoiling(items: Iterator[Any], cause: Cause) -> Iterator[Any]:

@@ -7,6 +7,8 @@ import mmap
 import os
 import shutil
 import sys
+import traceback
+import warnings
 from typing import Any
 
 import numpy as np
@@ -87,6 +89,7 @@ def _to_another_process(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 handles(*methods("system fork posix_spawn posix_spawnp putenv", os))(_to_another_process)
+handles(traceback.format_exception, traceback.format_exception_only, warnings.formatwarning)(unseen.call_native)
 handles(shutil.copyfile)(_to_another_process)
 BY_OWNER.update(
     dict.fromkeys(["_posixsubprocess", "_socket", "_ssl", "_sqlite3", "sqlite3", "_dbm", "_gdbm"], _to_another_process)

@@ -131,6 +131,8 @@ class _Rewriter:
         """Whether it is a difference that goes through a call to a test, as in `abs(x - last) < 1e-12`."""
         if _SYMBOLS[self.old[k].arg] != "-" or self.old[k - 1].name in _LITERALS:
             return False
+        if "any" in self.code.co_names:  # as in `(x - last).any()`
+            return True
         ahead = itertools.takewhile(lambda each: each.target is None, self.old[k : k + _LONGEST_TEST])
         names = [each.name for each in ahead]
         return "COMPARE_OP" in names and any(name.startswith("CALL") for name in names[: names.index("COMPARE_OP")])
