@@ -82,9 +82,9 @@ def note_unknown_write(cause: Cause) -> None:
 
 def note_handle(handle: Any, args: Sequence[Any]) -> None:
     """For a native library's object, which may stand for a file that it has just opened for writing."""
-    for path in args:
-        if isinstance(path, str | bytes | os.PathLike) and (status := _status(path)):
-            _handles.extend([handle] if status.st_mtime >= time.time() - _CLOCK_SLACK else [])
+    found = filter(None, (_status(arg) for arg in args if isinstance(arg, str | bytes | os.PathLike)))
+    if any(status.st_mtime >= time.time() - _CLOCK_SLACK for status in found):
+        _handles.append(handle)
 
 
 def note_open(found: Sequence[Any]) -> None:

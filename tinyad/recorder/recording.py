@@ -104,8 +104,7 @@ def _prepare_for(reached: list[Any], is_outermost: bool) -> None:
         iterators.note_earlier(reached)
         threads.note_earlier()
         files.note_open(reached)
-        memory.addressed.update({id(item): unseen.note_lent(item) for item in reached if type(item) is np.ndarray})
-        unseen.from_before.update(id(memory.owner_of(item)) for item in reached if type(item) is np.ndarray)
+        unseen.note_earlier(reached)
     for namespace in (vars(item) for item in reached if type(item) is ModuleType):
         if "__getattr__" in namespace and reach.is_foreign(following.package_with(namespace)):
             following.meet(namespace["__getattr__"])

@@ -182,6 +182,12 @@ def leak(target: Any, cause: Cause) -> None:
             leak(inner, cause)
 
 
+def note_earlier(reached: Sequence[Any]) -> None:
+    for array in (item for item in reached if type(item) is np.ndarray):
+        addressed[id(array)] = note_lent(array)
+        from_before.add(id(memory.owner_of(array)))
+
+
 def note_lent(value: Any) -> Any:
     """If it is an array over another object's memory, then that can read and write it too."""
     if type(value) is np.ndarray and value.base is not None and value.dtype.kind in "fc":

@@ -26,15 +26,14 @@ def elements(iterable: Any) -> Any:
     if type(iterable) in _ITERATORS and id(iterable) not in taints:
         return iterable
     kind = type(meet(iterable))
-    if iterators.earlier and isinstance(getattr(kind, "__iter__", None), FunctionType):  # it may hand one of them out
+    is_python = isinstance(getattr(kind, "__iter__", None), FunctionType)
+    if iterators.earlier and is_python:  # it may hand one of them out
         return iterators.Watched(iter(iterable))
-    is_followed = (
-        isinstance(getattr(kind, "__iter__", None), FunctionType) and kind.__module__ != "multiprocessing.pool"
-    )
-    if id(iterable) in taints and kind in (bytes, bytearray):
-        return (_tainted(poison.ExactInt(byte), taints[id(iterable)]) for byte in iterable)
-    if id(iterable) in taints and not is_followed:  # a pool's own thread fills its iterator, unseen
-        return _spoiling(iter(iterable), taints[id(iterable)])
+    if cause := taints.get(id(iterable)):
+        if kind in (bytes, bytearray):
+            return (_tainted(poison.ExactInt(byte), cause) for byte in iterable)
+        if not is_python or kind.__module__ == "multiprocessing.pool":  # a pool's own thread fills its iterator, unseen
+            return _spoiling(iter(iterable), cause)
     if issubclass(kind, ndarray) and kind.__iter__ is ndarray.__iter__:
         return moves.elements(iterable) if iterable.ndim == 1 and iterable.dtype.kind in "fc" else iterable
     if kind is np.flatiter:
