@@ -112,7 +112,13 @@ def test_an_earlier_coroutine():
 
 
 @pytest.mark.parametrize(
-    "key", [lambda x: hash((x, 1)), lambda x: round(x, 10), lambda x: np.round(np.array([x]), 8).tobytes()]
+    "key",
+    [
+        lambda x: hash((x, 1)),
+        lambda x: round(x, 10),
+        lambda x: int(1e6 * x),
+        lambda x: np.round(np.array([x]), 8).tobytes(),
+    ],
 )
 def test_a_cache_whose_key_is_made_from_the_argument(key):
     cache = {}

@@ -2,9 +2,13 @@
 
 import dataclasses
 import math
+import operator
+import typing
 
 import numpy as np
 import pytest
+from scipy.optimize._optimize import MemoizeJac
+from scipy.spatial import distance
 
 import tinyad
 from tinyad import options
@@ -236,6 +240,107 @@ def test_a_result_that_is_kept_is_refused_only_where_it_is_used(name, record, si
         with pytest.raises(tinyad.UnsupportedError, match="kept from an earlier call"):
             tinyad.grad(function)(x)
         np.testing.assert_allclose(tinyad.grad(function)(2 * x), 8 * x, rtol=1e-14)
+
+
+def passes_assertion(x, key):
+    try:
+        np.testing.assert_allclose(x, key, rtol=1e-12)
+    except AssertionError:
+        return False
+    return True
+
+
+TESTS_OF_NUMBERS = {
+    "two-sided": lambda x, key: -1e-12 < x - key < 1e-12,
+    "ratio": lambda x, key: abs(x / key - 1) < 1e-12,
+    "square": lambda x, key: (x - key) ** 2 < 1e-24,
+    "window": lambda x, key: key * (1 - 1e-9) < x < key * (1 + 1e-9),
+    "order": lambda x, key: not (x < key or x > key),
+    "logarithm": lambda x, key: abs(math.log(x) - math.log(key)) < 1e-12,
+    "truth": lambda x, key: not x - key,
+    "operator": operator.eq,
+    "rounding": lambda x, key: round(x, 4) == round(key, 4),
+    "integer": lambda x, key: int(x * 1e9) == int(key * 1e9),
+    "text": lambda x, key: f"{x:.9g}" == f"{key:.9g}",
+    "set": lambda x, key: len({x, key}) == 1,
+    "count": lambda x, key: [key].count(x),
+    "index": lambda x, key: {key: 1}.get(x),
+    "range": lambda x, key: np.ptp([x, key]) < 1e-12,
+}
+TESTS_OF_ARRAYS = {
+    "ufunc": lambda x, key: np.equal(x, key).all(),
+    "product": lambda x, key: (x - key) @ (x - key) < 1e-24,
+    "distance": lambda x, key: distance.cdist([x], [key])[0, 0] < 1e-12,
+    "rows": lambda x, key: np.abs(np.array([3 * key, key]) - x).sum(1).min() < 1e-12,
+    "assertion": passes_assertion,
+    "lists": lambda x, key: x.tolist() == key.tolist(),
+    "bytes": lambda x, key: x.tobytes() == key.tobytes(),
+    "sum": lambda x, key: x.sum() == key.sum(),
+}
+
+
+class WithATest:
+    def __init__(self, test, is_of_arrays):
+        self.test, self.is_of_arrays = test, is_of_arrays
+        self.key, self.energy = np.full(2, 9.0) if is_of_arrays else 9.0, 0.0
+
+    def __call__(self, point):
+        x = 2 * point if self.is_of_arrays else float(2 * point[0] + point[1])
+        is_hit, self.key = self.test(x, self.key), x
+        if not is_hit:
+            self.energy = point @ point
+        return self.energy
+
+
+@pytest.mark.parametrize("record", [None, True], ids=["by default", "recorded"])
+@pytest.mark.parametrize("name", TESTS_OF_NUMBERS | TESTS_OF_ARRAYS)
+def test_the_form_of_the_test_does_not_matter(name, record):
+    function, x = WithATest((TESTS_OF_NUMBERS | TESTS_OF_ARRAYS)[name], name in TESTS_OF_ARRAYS), np.array([3.1, 1.7])
+    function(x)
+    with options.using(record=record):
+        with pytest.raises(tinyad.UnsupportedError, match="kept from an earlier call"):
+            tinyad.grad(function)(x)
+        np.testing.assert_allclose(tinyad.grad(function)(2 * x), 4 * x, rtol=1e-14)
+
+
+@pytest.mark.parametrize("size", [(), 3])
+def test_a_difference_that_goes_into_the_result_is_no_test(recorded, size):
+    class Controller:
+        last = integral = 0.0
+
+        def __call__(self, error):
+            rate, self.last = (error - self.last) / 0.5, error
+            self.integral = self.integral + error
+            return np.sum(rate + self.integral * error)
+
+    controller, x = Controller(), np.full(size, 1.5)[()]
+    controller(x)
+    np.testing.assert_allclose(tinyad.grad(controller)(x), 2 + 3 * x)
+    np.testing.assert_allclose(tinyad.jvp(controller, (x,), (x,))[1], np.sum(x * (2 + 4 * x)))
+
+
+def test_a_cache_in_an_object_of_scipy(recorded):
+    class Holder:
+        def __init__(self, inner):
+            self.inner = inner
+
+        def __call__(self, x):
+            return self.inner(x)
+
+    function, x = Holder(MemoizeJac(lambda x: (x @ x, 2 * x))), np.array([3.1, 1.7])
+    function(x)
+    with pytest.raises(tinyad.UnsupportedError, match="kept from an earlier call"):
+        tinyad.grad(function)(x)
+    np.testing.assert_allclose(tinyad.grad(function)(2 * x), 4 * x)
+
+
+@pytest.mark.parametrize("form", [lambda x: typing.Annotated[float, x], lambda x: typing.Literal[x]])
+def test_the_caches_of_typing(recorded, form):
+    def function(x):
+        return typing.get_args(form(x * x))[-1]
+
+    function(1.5)
+    assert tinyad.grad(function)(1.5) == 3
 
 
 def is_near(x, key):

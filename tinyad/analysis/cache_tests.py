@@ -5,24 +5,26 @@ What such a cache holds from an earlier call is a constant to the compiler, thou
 
 from __future__ import annotations
 
+import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 
+from tinyad.analysis.graphs import reachable
 from tinyad.ir.core import Block, Constant, Op, Value, free_values
-from tinyad.ir.definition import phis
+from tinyad.ir.definition import CHANGES, phis
 from tinyad.ir.ops import affine, arith, math, memref, scf
+from tinyad.ir.types import holds_floats
 
 _LOOPS = (scf.for_, scf.while_, affine.for_)
 _MOVES = (memref.load, affine.load, arith.extf, arith.truncf)
 _STORES = (memref.store, affine.store, memref.copy)
-_EQUALITIES = ("oeq", "une", "one", "ueq")
+_EQUALITIES = ("oeq", "une", "one", "ueq", "eq", "ne")
 
 
 def cache_test(body: Block, replaced: Iterable[Value]) -> Op | None:
     """Of a derivative's region. `replaced` has the inputs whose place, in an object of the caller's, it assigns to.
 
-    It tests a key for equality with another value, or for its distance from that. A key is one of those inputs, or an
-    outer array that then gets a copy of a differentiated input. The other value must be such an input too, unless the
-    key is replaced and the test is outside all sequential loops.
+    A key is one of those inputs, or an outer array that then gets a copy of a differentiated input.
     """
     ops = list(body.walk())
     arguments, outer = _reach(ops, set(body.args), _is_move), set(map(memref.viewed, free_values(body)))
@@ -31,6 +33,14 @@ def cache_test(body: Block, replaced: Iterable[Value]) -> Op | None:
         return None
     end = next((k for k, op in enumerate(ops) if op.kind in _STORES and _target(op) in filled), 0)
     keys, array_keys = _reach(ops, replaced, _is_move), _reach(ops[:end], filled, _is_move)
+    return _test_of_a_match(ops, arguments, keys, array_keys) or _test_of_an_idle_key(body, ops, replaced | filled)
+
+
+def _test_of_a_match(ops: list[Op], arguments: set[Value], keys: set[Value], array_keys: set[Value]) -> Op | None:
+    """One of a key for equality with another value, or for its distance from that.
+
+    The other value must be a differentiated input, unless the key is replaced and the test is outside all loops.
+    """
     in_loops = {inner for op in ops if op.kind in _LOOPS for block in op.regions for inner in block.walk()}
 
     def is_of_a_key(op: Op) -> bool:
@@ -40,13 +50,47 @@ def cache_test(body: Block, replaced: Iterable[Value]) -> Op | None:
                 return True
         return False
 
-    gaps = _reach(ops, {op.results[0] for op in ops if op.kind is arith.subf and is_of_a_key(op)}, _keeps_a_zero)
+    gaps = _reach(
+        ops, {op.results[0] for op in ops if op.kind in (arith.subf, arith.divf) and is_of_a_key(op)}, _keeps_a_zero
+    )
     distances = _reach(ops, {op.results[0] for op in ops if _is_size_of(op, gaps)}, _keeps_a_zero)
     for test in (op for op in ops if op.kind is arith.cmpf):
         is_equality = test.attrs["predicate"] in _EQUALITIES
         if (is_equality and is_of_a_key(test)) or not (gaps if is_equality else distances).isdisjoint(test.operands):
             return test
     return None
+
+
+def _test_of_an_idle_key(body: Block, ops: list[Op], keys: set[Value]) -> Op | None:
+    """One of any form, if the key is kept for nothing else. A lone `<` is no cache's, but a running maximum's."""
+    onward, backward = defaultdict(list), defaultdict(list)
+    for source, target in (map(memref.viewed, flow) for op in ops for flow in _flows(op)):
+        onward[source].append(target)
+        backward[target].append(source)
+    varying = reachable(body.args, onward)
+    used = reachable(map(memref.viewed, body.results), backward)
+    tests = [op for op in ops if op.kind in (arith.cmpf, arith.cmpi) and not varying.isdisjoint(op.operands)]
+    for key in keys - used if tests else ():
+        made = reachable([key], onward)
+        own = [test for test in tests if not made.isdisjoint(test.operands)]
+        sizes = reachable([op.results[0] for op in ops if own and _is_size_of(op, made)], onward)
+        for test in own:
+            if len(own) > 1 or test.attrs["predicate"] in _EQUALITIES or not sizes.isdisjoint(test.operands):
+                return test
+    return None
+
+
+def _flows(op: Op) -> list[tuple[Value, Value]]:
+    """From each value to those that are computed from it. Truth values, subscripts and extents carry nothing."""
+    if op.regions:
+        return [(source, target) for sources, targets in phis(op) for source in sources for target in targets]
+    if op.kind in (arith.cmpf, arith.cmpi):
+        return []
+    if not any(x.is_memref for x in op.operands):
+        return list(itertools.product(op.operands, op.results))
+    written = [target for effect, target in op.kind.effects(op) if target is not None and effect & CHANGES]
+    pairs = itertools.product(op.operands, [*op.results, *written])
+    return [pair for pair in pairs if all(holds_floats(x.type) for x in pair)]
 
 
 def _target(store: Op) -> Value:
@@ -71,7 +115,7 @@ def _keeps_a_zero(op: Op, found: set[Value]) -> bool:
 
 def _reach(ops: list[Op], found: set[Value], passes: Callable[[Op, set[Value]], bool]) -> set[Value]:
     """The floats and buffers that the values flow into. What leaves a sequential loop counts as new."""
-    count = 0
+    found, count = set(found), 0
     while count < (count := len(found)):
         for op in ops:
             if op.regions:

@@ -16,7 +16,7 @@ import numpy as np
 import tinyad.rules
 from tinyad.frontend.source import is_rewritten
 from tinyad.frontend.values.functions import Transformed
-from tinyad.recorder import compiled, files, iterators, logs, memory, poison, reach, tape, unseen
+from tinyad.recorder import compiled, files, iterators, last_results, logs, memory, poison, reach, tape, unseen
 from tinyad.recorder.arithmetic import call_ufunc, overrides
 from tinyad.recorder.aside import aside
 from tinyad.recorder.watching.calling import special_method
@@ -326,7 +326,7 @@ def _call_numpy(public: Any, function: FunctionType, /, *args: Any, **kwargs: An
         del poison.unexplained[count:]
     elif poison.unexplained[count:] and type(out := kwargs.get("out")) is np.ndarray and not memory.is_active(out):
         poison.poison(out, poison.unexplained[-1].cause)  # it held the same numbers already, so no change was seen
-    return result
+    return last_results.note_call(args, result)
 
 
 def _dispatch(function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -25,6 +25,7 @@ class Cause:
         self.calls = list(_calls(sys._getframe(1)))
         self.is_certain = False  # whether the result counts as depending on it, since that cannot be traced
         self.is_exact = False  # whether integers made from it are tainted too
+        self.unless_used: Place | None = None  # it is no cause after all if the result depends on this
         self.spelling: tuple[str, Any, tuple[Any, ...]] | None = None  # the text that it made, and the call
         self.pickled: tuple[bytes, list[Any]] | None = None  # the bytes that it made, and the floats in them
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from tinyad.ir.errors import UnsupportedError
-from tinyad.recorder import compiled, memory, moves, poison, reach, saving, tape
+from tinyad.recorder import compiled, last_results, memory, moves, poison, reach, saving, tape
 from tinyad.recorder.entries import Elementwise
 from tinyad.recorder.formulas import Formula, code_for, formula_of
 from tinyad.recorder.memory import Saved
@@ -24,6 +24,8 @@ COMPLEX_PROXIES: dict[Any, Callable[..., Any]] = {}
 """The same, but never used for real numbers."""
 CONTRACTIONS: dict[Any, Callable[..., Any]] = {}
 """For a ufunc with core axes: what records `(result, *operands)`."""
+CONTRASTS = {np.subtract, np.divide, np.remainder, np.equal, np.not_equal}
+"""Those with which a cache may test its key."""
 _HOLOMORPHIC = {np.add, np.subtract, np.multiply, np.divide, np.negative, np.positive, np.square, np.reciprocal}
 _HOLOMORPHIC |= {np.sqrt, np.exp, np.expm1, np.log, np.log1p, np.log2, np.log10, np.sin, np.cos, np.sinh, np.cosh}
 _SIMPLE_EXPONENTS = (2, 3, 4, -1, -2, 0.5)
@@ -35,6 +37,11 @@ def recorded(function: Any, operands: Sequence[Any], result: Any) -> Any:
     places = list(map(memory.place_of, operands))
     if not any(places):
         return result
+    result = _differentiated(function, operands, places, result)
+    return last_results.note_call(operands, result) if function in CONTRASTS and not all(places) else result
+
+
+def _differentiated(function: Any, operands: Sequence[Any], places: list[Any], result: Any) -> Any:
     if getattr(function, "signature", None):
         record = CONTRACTIONS.get(function)
         return record(result, *operands) if record else _without_rule(function, operands, result)

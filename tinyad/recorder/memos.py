@@ -14,7 +14,7 @@ from tinyad.frontend.objects.cache_entries import Entries
 from tinyad.lib.numpy.pointwise import FINE_DECIMALS
 from tinyad.recorder import last_results, memory, moves, poison, reach, tape, trees
 from tinyad.recorder.causes import Cause
-from tinyad.recorder.places import Place
+from tinyad.recorder.last_results import rounded
 from tinyad.recorder.watching.calling import call
 from tinyad.recorder.watching.following import meet
 
@@ -26,8 +26,6 @@ _KEY_DIGITS, _KEY_SIZE = 4, 10_000
 
 _results: dict[Any, tuple[Any, ...]] = {}
 _entries = functools.cache(Entries)
-_rounded: dict[Any, tuple[Place, int]] = {}
-"""By value, and by its bytes: what a possible key was rounded from, and to how many decimals."""
 
 
 class _Probe:
@@ -88,11 +86,13 @@ def look_up(method: Callable[..., Any], mapping: Any, key: Any, /, *rest: Any) -
             mapping[key] = call(factory)  # it may be native code with active arguments
     if not is_value(key):
         result = method(mapping, key, *rest)
-        is_found = _rounded and not any(result is default for default in rest)
+        is_found = rounded and not any(result is default for default in rest)
         return _found_by_rounding(result, mapping, key) if is_found else result
     held, result = _held_key(mapping, key), method(mapping, key, *rest)
     if held is key or _identity(held) == _identity(key):
         return result
+    if isinstance(result, int):  # it may say where in a list the result is kept
+        last_results.compare(key, held)
     cause = poison.cause_for("an item of a dict", list(reach.walk([key])), _ADVICE)
     return poison.spoiled(result, cause, is_shared=True) if cause else result
 
@@ -102,14 +102,14 @@ def note_rounded(result: Any, source: Any, digits: Any) -> Any:
     if digits >= FINE_DECIMALS and trees.is_inexact(source):
         return moves.like(result, source)
     if digits > 0 and (place := memory.place_of(source)) and np.size(result) <= _KEY_SIZE:
-        _rounded.update(dict.fromkeys([*np.ravel(result).tolist(), np.asarray(result).tobytes()], (place, digits)))
+        rounded.update(dict.fromkeys([*np.ravel(result).tolist(), np.asarray(result).tobytes()], (place, digits)))
     return result
 
 
 def _found_by_rounding(result: Any, mapping: Any, key: Any) -> Any:
     """A key of few decimals may also be one for a table, which is constant around the point."""
-    parts = [part for part in (key if type(key) is tuple else [key]) if isinstance(part, float | bytes)]
-    sources = [_rounded[part] for part in parts if part in _rounded]
+    parts = [part for part in (key if type(key) is tuple else [key]) if isinstance(part, float | int | bytes)]
+    sources = [rounded[part] for part in parts if part in rounded]
     if not sources or reach.holds_active(result):
         return result
     places, digits = zip(*sources, strict=True)
@@ -160,7 +160,6 @@ def forget(cache_clear: Callable[[Any], None], cached: Any) -> None:
 
 def clear() -> None:
     _results.clear()
-    _rounded.clear()
     _entries.cache_clear()
 
 

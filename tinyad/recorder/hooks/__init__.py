@@ -12,6 +12,7 @@ import numpy as np
 
 from tinyad.recorder import arithmetic, calls, last_results, modules, unseen
 from tinyad.recorder.arithmetic import OPERATORS
+from tinyad.recorder.elementwise import CONTRASTS
 from tinyad.recorder.formulas import code_for
 from tinyad.recorder.hooks.attributes import attribute, readable, set_attribute, settable
 from tinyad.recorder.hooks.iteration import elements
@@ -59,12 +60,15 @@ def install() -> None:
 
     def replacing(model: Any, arity: int, function: Any, otherwise: Callable[..., Any]) -> Callable[..., Any]:
         code = code_for(model, arity)
-        return native_hook("arithmetic", function=function, arity=arity, code=code, otherwise=otherwise)
+        settings = {"function": function, "arity": arity, "code": code, "contrasts": model in CONTRASTS}
+        return native_hook("arithmetic", **settings, otherwise=otherwise)
 
     HOOKS["prune"] = native_hook("prune")
     HOOKS["attribute"] = native_hook("attribute", table=readable, names=watched_names, otherwise=attribute)
     HOOKS["set_attribute"] = native_hook("set_attribute", table=settable, names=watched_names, otherwise=set_attribute)
     HOOKS["callee"] = native_hook("resolve", table=calls.resolved, otherwise=calls.resolve)
+    for test in (last_results.compare, last_results.order):
+        HOOKS[test.__name__] = native_hook("comparison", table=last_results.rounded, otherwise=test)
     for symbol, kind in OPERATORS.items():
         for is_in_place in (False, True):
             hook: Callable[..., Any] = functools.partial(arithmetic.operate, kind, is_in_place)
@@ -86,7 +90,6 @@ HOOKS.update(
         "meet": used,
         "format": formatted,
         "join": join,
-        "compare": last_results.compare,
         "search": last_results.search,
         "import": imported,
     }

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from tinyad.recorder import tape
+from tinyad.recorder.last_results import NEAR
 from tinyad.runtime.cpu import linker
 from tinyad.runtime.cpu.llvm_text import WORD, Field, Module, Reg
 from tinyad.runtime.symbols import python_function
@@ -26,6 +27,7 @@ _FLOATS, _INTEGERS = (float, np.float64), (int, bool, np.int64)
 _SHARED = {name: getattr(tape, name) for name in ("positions", "taints", "kept", "records", "paused", "collect")}
 _SHARED |= {kind.__name__: kind for kind in list[type]([*_FLOATS, *_INTEGERS, MethodType])}
 _OWN = ("otherwise", "function", "table", "names")
+_NUMBERS = ("code", "arity", "contrasts")
 _FASTCALL_WITH_KEYWORDS = 0x82
 _COUNT, _TYPE = Field(0, "i32"), Field(WORD, "ptr")
 _TOP, _LIMIT = Field(tape.State.top.offset), Field(tape.State.limit.offset)
@@ -38,8 +40,7 @@ class _Settings(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.py_object) for name in (*_SHARED, *_OWN)),
         ("state", ctypes.c_void_p),
-        ("code", ctypes.c_int64),
-        ("arity", ctypes.c_int64),
+        *((name, ctypes.c_int64) for name in _NUMBERS),
     )
 
 
@@ -63,7 +64,7 @@ class _Body:
         self._settings = self.code.call("ptr", "PyLong_AsVoidPtr", self.code.call("ptr", "PyTuple_GetItem", bound, 0))
 
     def __getitem__(self, name: str) -> Reg:
-        return self._settings[Field(getattr(_Settings, name).offset, "i64" if name in ("code", "arity") else "ptr")]
+        return self._settings[Field(getattr(_Settings, name).offset, "i64" if name in _NUMBERS else "ptr")]
 
     def argument(self, index: Reg | int) -> Reg:
         return self.args.word(index).load("ptr")
@@ -132,6 +133,10 @@ def _arithmetic(hook: _Body) -> None:
         code.run("Py_DecRef", result)
         code.give(hook.forward_to("otherwise"))
     values = [code.call("double", "PyFloat_AsDouble", operand) for operand in operands]
+    has_constant = positions[0].get().equals(0) | positions[1].get().equals(0)
+    with code.when(hook["contrasts"].differs(0) & has_constant & values[0].equals(values[1]), rarely=True):
+        code.run("Py_DecRef", result)
+        code.give(hook.forward_to("otherwise"))
     _record(hook, result, [*(position.get() for position in positions), *values])
     code.give(result)
 
@@ -160,6 +165,19 @@ def _record(hook: _Body, result: Reg, fields: list[Reg]) -> None:
     with code.when(code.call("i64", "PyList_Size", kept) > state[_LIMIT], rarely=True):
         fail_if((done := code.call("ptr", "PyObject_CallNoArgs", hook["collect"])).equals(0))
         code.run("Py_DecRef", done)
+
+
+def _comparison(hook: _Body) -> None:
+    """Passes over two real numbers, unless they are floats that are near each other, or integers that may be keys."""
+    first, second = operands = [hook.argument(0), hook.argument(1)]
+    for operand in operands:
+        hook.give_up_if(~hook.is_one_of(operand, (*_FLOATS, *_INTEGERS)))
+    with hook.code.when(hook.is_one_of(first, _INTEGERS)):
+        hook.give_up_if(hook.code.call("i32", "PyDict_Contains", hook["table"], first).equals(1))
+    with hook.code.when(hook.is_one_of(first, _FLOATS) & hook.is_one_of(second, _FLOATS)):
+        a, b = (hook.code.call("double", "PyFloat_AsDouble", operand) for operand in operands)
+        hook.give_up_if((a - b).intrinsic("fabs") <= (a.intrinsic("fabs") + NEAR) * NEAR)
+    hook.give_borrowed(first)
 
 
 def _prune(hook: _Body) -> None:
@@ -217,7 +235,7 @@ def _resolve(hook: _Body) -> None:
 @functools.cache
 def _methods() -> dict[str, _Method]:
     module = Module()
-    for write in (_arithmetic, _prune, _attribute, _set_attribute, _resolve):
+    for write in (_arithmetic, _comparison, _prune, _attribute, _set_attribute, _resolve):
         write(_Body(module, write.__name__[1:]))
     entries = linker.load(module, {})
     methods = {name: _Method(b"hook", entry, _FASTCALL_WITH_KEYWORDS, None) for name, entry in entries.items()}

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import typing
 from typing import Any
 
 import numpy as np
 from numpy import float64, ndarray
 
-from tinyad.recorder import memory, moves, tape
+from tinyad.recorder import memory, memos, moves, tape
+from tinyad.recorder.last_results import rounded
 from tinyad.recorder.memory import guards, shadows, views
 from tinyad.recorder.tape import is_recording, paused, positions, taints
 from tinyad.recorder.watching.calling import call, special_method
@@ -39,12 +41,15 @@ def subscript(container: Any, key: Any) -> Any:
         ):
             return result
         return moves.subscripted(container, key, result) if is_recording() else result
-    if kind is dict and type(key) in (str, int) and id(key) not in taints:
+    if kind is dict and type(key) in (str, int) and id(key) not in taints and key not in rounded:
         return container[key]
     return _other_subscript(container, key) if is_recording() else container[key]
 
 
 def _other_subscript(container: Any, key: Any) -> Any:
+    if (container if type(container) is type else type(container)).__module__ == "typing" and memos.is_value(key):
+        for clear_cache in vars(typing)["_cleanups"]:  # or `Annotated[float, x]` would hold an earlier call's `x`
+            clear_cache()
     method = special_method(meet(container), "__getitem__")
     return container[key] if method is None else call(method, key)
 

@@ -16,7 +16,6 @@ from tinyad.recorder import (
     calls,
     compiled,
     elementwise,
-    last_results,
     layouts,
     memory,
     memos,
@@ -402,12 +401,6 @@ def _array_function(function: Any, own: Any, func: Any, types: Any, args: Any, k
     if not all(issubclass(kind, ndarray) for kind in types):
         return NotImplemented
     return calls.implementation_of(func)(*args, **kwargs)
-
-
-@handles(np.array_equal, np.allclose, np.isclose)
-def _compare(function: Any, first: Any, second: Any, /, *args: Any, **kwargs: Any) -> Any:
-    last_results.compare(first, second)
-    return _followed(function, first, second, *args, **kwargs)
 
 
 def _of_scalar(function: Any, scalar: Any, /, *args: Any, **kwargs: Any) -> Any:

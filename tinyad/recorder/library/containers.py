@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import bisect
 import builtins
 import collections
 import contextvars
@@ -20,7 +21,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.recorder import iterators, memos, modules, moves, tape, unseen
+from tinyad.recorder import iterators, last_results, memos, modules, moves, tape, unseen
 from tinyad.recorder.arithmetic import OPERATORS
 from tinyad.recorder.calls import BY_OWNER, BY_TYPE, REPLACEMENTS, handles, lets_be, passing, resolve
 from tinyad.recorder.hooks import attributes, subscripts
@@ -49,7 +50,7 @@ BY_OWNER.update(dict.fromkeys(["_thread", "_asyncio", "collections", "_weakref",
 handles(sys.intern)(lambda function, text: text if id(text) in tape.taints else function(text))
 handles(sys.setprofile, sys.settrace)(passing)
 handles(builtins.__build_class__, hasattr, functools.cmp_to_key)(passing)
-handles(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne, operator.contains)(passing)
+handles(operator.lt, operator.le, operator.gt, operator.ge)(passing)
 handles(operator.not_, operator.truth, operator.invert, operator.delitem)(passing)
 
 
@@ -93,6 +94,13 @@ handles(dict.fromkeys, collections.OrderedDict.fromkeys)(_iterating(0, 1))
 handles(set.__init__, frozenset.__new__)(_iterating(1, 2))
 handles(collections.deque.extend, collections.deque.extendleft, collections.deque.__init__)(_iterating(1, 2))
 BY_OWNER["_bisect"] = _iterating(0, 0)
+
+
+@handles(operator.contains, operator.countOf, operator.indexOf, bisect.bisect_left, bisect.bisect_right)
+@handles(*(method for kind in (list, tuple, collections.deque) for method in methods("count index __contains__", kind)))
+def _searching(function: Any, container: Any, key: Any, /, *args: Any, **kwargs: Any) -> Any:
+    last_results.search(key, container)
+    return function(meet(container), meet(key), *args, **_options(kwargs))
 
 
 def _extreme(function: Any) -> Callable[..., Any]:

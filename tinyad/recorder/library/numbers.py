@@ -91,7 +91,8 @@ def _integer(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if is_exact and (cause := poison.cause_for(function, args[:1])):
         cause.is_exact = True
         return poison.spoiled(result, cause)
-    return result
+    is_fine = isinstance(result, int | np.integer) and abs(int(result)) > last_results.FINE_INTEGER
+    return memos.note_rounded(result, args[0], 1) if is_fine and args and id(args[0]) in positions else result
 
 
 @handles(float.as_integer_ratio, np.float64.as_integer_ratio, np.float32.as_integer_ratio, hash, float.__hash__)
@@ -103,10 +104,9 @@ def _exactly(function: Any, value: Any) -> Any:
     return result
 
 
-@handles(math.isclose)
-def _is_close(function: Any, a: Any, b: Any, **tolerances: Any) -> Any:
-    last_results.compare(a, b)
-    return function(a, b, **tolerances)
+@handles(math.isclose, cmath.isclose, operator.eq, operator.ne)
+def _test(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return last_results.note_call(args, passing(function, *args, **kwargs))
 
 
 @handles(round, float.__round__, np.float64.__round__, np.float32.__round__)
@@ -252,7 +252,7 @@ PROXIES.update(
 for _ufunc in (np.minimum, np.maximum, np.fmin, np.fmax):
     elementwise.COMPLEX_PROXIES[_ufunc] = followed(lambda x, y, pick=_ufunc: np.where(_picks_first(pick, x, y), x, y))
 lets_be(math.isnan, math.isinf, math.isfinite, math.ulp, cmath.isnan, cmath.isinf, cmath.isfinite)
-lets_be(cmath.isclose, float.is_integer)
+lets_be(float.is_integer)
 BY_TYPE[Primitive] = lambda primitive: (
     lambda *operands: elementwise.recorded(primitive, operands, _unfollowed(primitive, operands))
 )
@@ -324,6 +324,5 @@ for _type in (*FLOAT_TYPES, *COMPLEX_TYPES, int, np.int64, np.int32, np.bool, np
     for _ufunc, _function in arithmetic.UNARY.items():
         if f"__{_function.__name__}__" in _members:
             handles(_members[f"__{_function.__name__}__"])(functools.partial(arithmetic.native_unary, _ufunc))
-    lets_be(
-        *(_members[f"__{name}__"] for name in ("lt", "le", "gt", "ge", "eq", "ne", "bool") if f"__{name}__" in _members)
-    )
+    lets_be(*(_members[f"__{name}__"] for name in ("lt", "le", "gt", "ge", "bool") if f"__{name}__" in _members))
+    handles(*(_members[name] for name in ("__eq__", "__ne__") if name in _members))(_test)

@@ -41,10 +41,19 @@ class Linearization:
         if any(type(entry) is Opaque and entry.may_tie for entry in calls):
             self._skip_calls_unreached(is_forward=False)
         self._may_tie = any(type(entry) is Opaque and entry.may_tie for entry in set(calls) - stretch.skipped)
-        self._poisons = [entry for entry in calls if type(entry) is Poison and entry.inputs]
+        self._poisons = self._standing([entry for entry in calls if type(entry) is Poison and entry.inputs])
         self._dependence_plans: dict[int, Any] = {}
         self.slopes: dict[int, Any] | None = None  # set this to a dict if there will be many sweeps
         self._has_broken_ties, self._sides = False, self._on_sides()
+
+    def _standing(self, poisons: list[Poison]) -> list[Poison]:
+        """Without those that the outputs show to be false alarms."""
+        if doubtful := [(entry, place) for entry in poisons if (place := entry.cause.unless_used)]:
+            with tape.Pause():
+                self._run(fed := FedSweep(self._stretch, None), self._ones(self._outputs), is_forward=False)
+                for entry, place in doubtful:
+                    entry.inputs = [] if fed.read(place).any() else entry.inputs
+        return [entry for entry in poisons if entry.inputs]
 
     def _skip_calls_unreached(self, is_forward: bool) -> bool:
         """From the inputs, or backwards from the outputs. Gives whether it found any more to skip."""

@@ -6,14 +6,14 @@
     f(x)         resolve(f)(x)          so the call is still made from the user's frame
     for v in a   for v in elements(a)
 
-Tests, most comparisons and the building of containers make no number, and need no hook.
+Tests and the building of containers make no number, and need no hook. A comparison has one only since it may test a
+cache.
 """
 
 from __future__ import annotations
 
 import dis
 import inspect
-import itertools
 import sys
 from collections.abc import Callable
 from types import CodeType
@@ -35,7 +35,6 @@ _ENDS_A_PATH = {"RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUM
 _ENDS_A_PATH |= {"JUMP_BACKWARD_NO_INTERRUPT"}
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _LITERALS = ("LOAD_CONST", "LOAD_SMALL_INT")
-_LONGEST_TEST = 20  # instructions
 _UNARY_PLUS = 5  # among the intrinsics
 _SPARE_STACK = 4
 
@@ -68,7 +67,7 @@ class _Rewriter:
         same = (name, arg)
         match name:
             case "BINARY_OP":
-                return [*(self._comparison() if self._may_measure_a_memo(k) else ()), *self._hook(_SYMBOLS[arg], 2)]
+                return self._hook(_SYMBOLS[arg], 2)
             case "BINARY_SUBSCR":
                 return self._hook("[]", 2)
             case "BINARY_SLICE":
@@ -93,8 +92,11 @@ class _Rewriter:
                 return [self._load(self.code.co_names[arg]), *self._hook("set_attribute", 3), ("POP_TOP", 0)]
             case "UNARY_INVERT" | "BEFORE_WITH" | "BEFORE_ASYNC_WITH" | "LOAD_SPECIAL" | "GET_AWAITABLE" | "GET_AITER":
                 return [*self._hook("meet", 1), same]
-            case "COMPARE_OP" if self._may_test_a_memo(k):
-                return [*self._comparison(), same]
+            case "COMPARE_OP" if self.old[k - 1].name not in _LITERALS:
+                relation = dis.cmp_op[arg >> {(3, 11): 0, (3, 12): 4}.get(_VERSION, 5)]
+                return [*self._comparison("compare" if relation in ("==", "!=") else "order"), same]
+            case "BUILD_SET" if arg == 2:
+                return [*self._comparison("compare"), same]
             case "CONTAINS_OP" if self.old[k - 1].name not in _LITERALS:
                 return [*self._comparison("search"), same]
             case "IMPORT_NAME":
@@ -123,21 +125,7 @@ class _Rewriter:
                 return [*self._hook("elements", 1), same]
         return [same]
 
-    def _may_test_a_memo(self, k: int) -> bool:
-        relation = dis.cmp_op[self.old[k].arg >> {(3, 11): 0, (3, 12): 4}.get(_VERSION, 5)]
-        return relation in ("==", "!=") and self.old[k - 1].name not in _LITERALS
-
-    def _may_measure_a_memo(self, k: int) -> bool:
-        """Whether it is a difference that goes through a call to a test, as in `abs(x - last) < 1e-12`."""
-        if _SYMBOLS[self.old[k].arg] != "-" or self.old[k - 1].name in _LITERALS:
-            return False
-        if "any" in self.code.co_names:  # as in `(x - last).any()`
-            return True
-        ahead = itertools.takewhile(lambda each: each.target is None, self.old[k : k + _LONGEST_TEST])
-        names = [each.name for each in ahead]
-        return "COMPARE_OP" in names and any(name.startswith("CALL") for name in names[: names.index("COMPARE_OP")])
-
-    def _comparison(self, hook: str = "compare") -> list[tuple[str, int]]:
+    def _comparison(self, hook: str) -> list[tuple[str, int]]:
         return [("COPY", 2), ("COPY", 2), *self._hook(hook, 2), ("POP_TOP", 0)]
 
     def _load(self, constant: Any) -> tuple[str, int]:
