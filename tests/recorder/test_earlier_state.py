@@ -11,15 +11,12 @@ import importlib
 import io
 import operator
 import os
-import queue
 import runpy
 import shutil
 import statistics
 import struct
 import subprocess
 import sys
-import threading
-import time
 import weakref
 from fractions import Fraction
 
@@ -233,92 +230,6 @@ def test_a_memory_map(tmp_path, read):
 
     assert_refused(lambda x: through(x, True), "numpy.memmap")
     assert tinyad.grad(through)(1.5, False) == 1
-
-
-def test_a_thread_that_was_waiting_for_work():
-    def square():
-        answers.put(jobs.get() ** 2)
-
-    def ask(x, start):
-        if start:
-            threading.Thread(target=square).start()
-        jobs.put(x)
-        return answers.get(timeout=60)
-
-    jobs, answers = queue.Queue(), queue.SimpleQueue()
-    assert tinyad.grad(ask)(1.5, True) == 3
-    threading.Thread(target=square, daemon=True).start()
-    while not jobs.not_empty._waiters:
-        time.sleep(0.001)
-    assert_refused(lambda x: ask(x, False), "started before the call")
-
-
-@pytest.mark.parametrize("box", [[0.0], np.zeros(1)], ids=["list", "array"])
-def test_an_earlier_thread_that_is_signalled(box):
-    asked, answered = threading.Event(), threading.Event()
-
-    def square():
-        started.set()
-        asked.wait()
-        box[0] = box[0] ** 2
-        answered.set()
-
-    def ask(x):
-        box[0] = x
-        asked.set()
-        answered.wait()
-        return box[0]
-
-    started = threading.Event()
-    threading.Thread(target=square, daemon=True).start()
-    started.wait()
-    with pytest.raises(tinyad.UnsupportedError, match="started before the call"):
-        tinyad.grad(ask)(1.5)
-
-
-def spinning(box):
-    while box["answer"] is None:
-        pass
-    return box["answer"]
-
-
-def sleeping(box):
-    tries = 0
-    while True:
-        answer = box.get("answer")
-        if answer is not None:
-            return answer
-        tries += 1
-        time.sleep(0.001)
-
-
-@pytest.mark.parametrize("wait", [spinning, sleeping])
-def test_a_thread_that_is_polled(wait, unforced):
-    def square():
-        started.set()
-        while "job" not in box:
-            time.sleep(0.001)
-        box["answer"] = box.pop("job") ** 2
-
-    def ask(x, worker, answers_early):
-        box.update(answer=None, job=x)
-        if not worker.is_alive() and box["answer"] is None:
-            worker.start()
-        if answers_early:
-            sum(range(3_000_000))
-        return wait(box)
-
-    box, started = {}, threading.Event()
-    own = threading.Thread(target=square)
-    assert tinyad.grad(ask)(1.5, own, False) == 3
-    own.join()
-    for answers_early in (False, True):
-        started.clear()
-        (earlier := threading.Thread(target=square, daemon=True)).start()
-        started.wait()
-        with pytest.raises(tinyad.UnsupportedError, match="started before the call"):
-            tinyad.grad(ask)(1.5, earlier, answers_early)
-        earlier.join()
 
 
 def test_a_native_library_that_kept_an_address_from_before_the_call():

@@ -3,10 +3,12 @@
 import array
 import contextlib
 import ctypes
+import functools
 import importlib.util
 import io
 import linecache
 import mmap
+import os
 import runpy
 import socket
 import sqlite3
@@ -14,6 +16,7 @@ import struct
 import traceback
 from xml.etree import ElementTree
 
+import h5py
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -66,6 +69,62 @@ def test_a_workspace_that_holds_the_answer_already():
         return workspace[0]
 
     assert_refused_only_if_used(through_workspace)
+
+
+def native(result, *parameters):
+    """`memmove`, with this signature."""
+    return ctypes.CFUNCTYPE(result, *parameters, ctypes.c_size_t)(ctypes.cast(ctypes.memmove, ctypes.c_void_p).value)
+
+
+def test_a_workspace_of_a_routine_that_also_returns_a_value():
+    copy, workspace = native(ctypes.c_size_t, *[np.ctypeslib.ndpointer(float)] * 2), np.zeros(2)
+    assert_refused_only_if_used(lambda x: copy(workspace, x, 16) and workspace[0])
+
+
+def test_a_workspace_of_a_routine_that_also_changes_another_array():
+    copy, workspace = native(None, *[np.ctypeslib.ndpointer(float)] * 2), np.zeros(2)
+
+    def through_a_part(x):
+        workspace[0] = 7
+        copy(workspace, x[::-1].copy(), 16)
+        return workspace[1]
+
+    assert_refused_only_if_used(through_a_part)
+
+
+def test_a_workspace_whose_address_was_taken_before_the_call():
+    workspace = np.zeros(2)
+    fill = functools.partial(native(None, ctypes.c_void_p, np.ctypeslib.ndpointer(float)), workspace.ctypes.data)
+    assert_refused_only_if_used(lambda x: fill(x, 16) or workspace[0])
+
+
+def test_a_read_only_array_is_no_workspace():
+    library = ctypes.CFUNCTYPE(None, *[np.ctypeslib.ndpointer(float)] * 2)(lambda x, data: None)
+    (data := X.copy()).flags.writeable = False
+    assert tinyad.grad(lambda x: library(x, data) or x @ data)(X).tolist() == X.tolist()
+
+
+@pytest.mark.parametrize("is_mapped", [False, True])
+def test_a_file_that_was_open_before_it_was_written(tmp_path, is_mapped):
+    def through_the_file(x):
+        with open(tmp_path / "x", "r+b") as file:
+            file.write(x.tobytes())
+        return mapped[0] if is_mapped else reader.seek(0) or np.frombuffer(reader.read())[0]
+
+    np.zeros(2).tofile(tmp_path / "x")
+    mapped = np.memmap(tmp_path / "x", float, "r")
+    with open(tmp_path / "x", "rb", buffering=0) as reader:
+        assert_refused_only_if_used(through_the_file)
+
+
+def test_two_objects_of_a_library_may_stand_for_one_file(tmp_path):
+    def through_the_file(x):
+        file["x"][...] = x
+        return file["x"][0]
+
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file["x"] = np.zeros(2)
+        assert_refused_only_if_used(through_the_file)
 
 
 @pytest.mark.parametrize(
@@ -152,6 +211,27 @@ def by_single_bytes(x, path):
 
 def by_message(x, path):
     return float(traceback.format_exception_only(ValueError(x[0]))[0].split()[-1])
+
+
+def by_traceback(x, path):
+    try:
+        raise ValueError(x[0])
+    except ValueError:
+        return float(traceback.format_exc().split()[-1])
+
+
+def by_described_error(x, path):
+    return float([*traceback.TracebackException.from_exception(ValueError(x[0])).format()][-1].split()[-1])
+
+
+def by_file_name(x, path):
+    np.save(path / f"{x[0]:.3f}.npy", np.ones(2))
+    return float(next(path.iterdir()).stem)
+
+
+def by_folder_name(x, path):
+    os.makedirs(f"{path}/{x[0]:.3f}", exist_ok=True)
+    return float(os.listdir(path)[0])
 
 
 def by_letters(x, path):

@@ -8,31 +8,30 @@ import os
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from tinyad.recorder import tape
+from tinyad.recorder import poison, reach, tape
+from tinyad.recorder.causes import Cause
 
-if TYPE_CHECKING:
-    from tinyad.recorder.causes import Cause
-
+_FILES = (io.FileIO, io.BufferedReader, io.BufferedRandom, io.TextIOWrapper)
 _CLOCK_SLACK = 0.02  # seconds by which a file's time may lag
 
 _written: dict[tuple[int, int] | None, Cause] = {}
 """By device and inode. None stands for every file."""
 _unknown: list[tuple[float, Cause]] = []
 """When native code first took active values that it may have written to some file."""
-_handles: list[Any] = []
+_names: list[Cause] = []
 maps: list[Any] = []
 """Writable `np.memmap`s, whose files hold whatever they do."""
-_pipes: list[Any] = []
-"""Those that are open for reading. What comes out of one may be another process's answer to anything."""
+_readers: dict[tuple[int, int] | None, list[Any]] = {}
+"""Open files and `np.memmap`s, under the same keys. Here None is for pipes, which may bring an answer to anything."""
 
 
 def any_cause() -> Cause | None:
     """None if no file can hold an active value."""
-    return next(iter(_written.values()), _unknown[0][1] if _unknown else None)
+    return next(iter(_written.values()), None) or cause_for_names()
 
 
 def cause_for_all() -> Cause | None:
@@ -54,8 +53,8 @@ def note(name: Any, cause: Cause) -> None:
     if (earlier := _written.get(key)) and earlier is not cause:
         cause.inputs = list(dict.fromkeys([*earlier.inputs[-1000:], *cause.inputs]))
     _written[key] = cause
-    for pipe in _pipes:
-        tape.taint(pipe, cause)
+    for reader in (x for at in (list(_readers) if key is None else (key, None)) for x in _readers.pop(at, ())):
+        poison.spoiled(reader, Cause(cause.function, cause.inputs, {}, cause.advice))
 
 
 def note_write(target: Any, cause: Cause) -> None:
@@ -76,21 +75,28 @@ def write_position(file: Any) -> int | None:
 def note_unknown_write(cause: Cause) -> None:
     if not _unknown:
         _unknown.append((time.time() - _CLOCK_SLACK, cause))
-    while _handles:
-        tape.taint(_handles.pop(), cause)
 
 
-def note_handle(handle: Any, args: Sequence[Any]) -> None:
-    """For a native library's object, which may stand for a file that it has just opened for writing."""
-    found = filter(None, (_status(arg) for arg in args if isinstance(arg, str | bytes | os.PathLike)))
-    if any(status.st_mtime >= time.time() - _CLOCK_SLACK for status in found):
-        _handles.append(handle)
+def note_names(paths: Iterable[Any]) -> None:
+    """For those that are being given to files."""
+    if tape.taints and not _names:
+        found = reach.walk(paths, reach.nowhere)
+        _names.extend(tape.taints[id(part)] for part in found if id(part) in tape.taints)
+
+
+def cause_for_names() -> Cause | None:
+    """None if no file's name can hold an active value. Native code and other processes may have named some."""
+    return _names[0] if _names else _unknown[0][1] if _unknown else cause_for_all()
 
 
 def note_open(found: Sequence[Any]) -> None:
     maps.extend(item for item in found if type(item) is np.memmap and item.flags.writeable and item.filename)
-    readers = (item for item in found if type(item) in (io.FileIO, io.BufferedReader, io.TextIOWrapper))
-    _pipes.extend(file for file in readers if not file.closed and file.readable() and not file.seekable())
+    for item in found:
+        with contextlib.suppress(OSError, ValueError):  # it is closed, or has no descriptor
+            is_map = type(item) is np.memmap and item.filename and not item.flags.writeable
+            if is_map or (type(item) in _FILES and item.readable()):
+                status = _status(item.filename if is_map else item.fileno()) if is_map or item.seekable() else None
+                _readers.setdefault(status and (status.st_dev, status.st_ino), []).append(item)
 
 
 def cause_at(name: Any) -> Cause | None:
@@ -113,5 +119,5 @@ def _is_file(path: Any) -> bool:
 
 
 def clear() -> None:
-    for table in (_written, _unknown, _handles, maps, _pipes):
+    for table in (_written, _unknown, _names, maps, _readers):
         table.clear()

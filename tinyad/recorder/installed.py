@@ -26,8 +26,13 @@ def _large_packages(modules: int) -> frozenset[str]:
     with tape.Pause():  # `pathlib` may be followed, and its hooks would ask again
         counts = collections.Counter(name.partition(".")[0] for name in list(sys.modules))
         large = {package for package, count in counts.items() if count >= LARGE} - LIBRARIES - {"tinyad"}
-        files = {package: getattr(sys.modules.get(package), "__file__", None) for package in large}
-        return frozenset(package for package, file in files.items() if file and _is_site(Path(file).parent.parent))
+        return frozenset(filter(is_installed, large))
+
+
+def is_installed(package: str) -> bool:
+    with tape.Pause():
+        file = getattr(sys.modules.get(package), "__file__", None)
+        return bool(file and any(map(_is_site, Path(file).parents[:2])))
 
 
 @functools.cache

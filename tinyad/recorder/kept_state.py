@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import collections
-import dis
-import functools
 import itertools
 import sys
 from collections.abc import Iterator
@@ -15,11 +13,10 @@ import numpy as np
 
 from tinyad.frontend.source import is_rewritten, original_code
 from tinyad.recorder import introspection, reach
+from tinyad.recorder.uses import uses_of
 from tinyad.recorder.watching.following import package_with, running
 
 SEARCHED = (list, set, collections.deque)
-_MUTATORS = frozenset({"append", "appendleft", "add", "extend", "insert", "update", "setdefault"})
-_METHOD_LOADS = ("LOAD_METHOD", "LOAD_ATTR")
 _CALLERS = 4  # how far a test may be from the object that keeps the key
 _PARTS = 200  # of a kept object, searched for the key
 
@@ -65,7 +62,7 @@ def states(frame: FrameType) -> Iterator[list[Variable]]:
     if not is_users:
         return
     for name in own.co_varnames[: own.co_argcount + own.co_kwonlyargcount]:
-        if type(variables.get(name)) is dict and name in _uses(own, "FAST").changed:
+        if type(variables.get(name)) is dict and name in uses_of(own, "FAST").written:
             yield [Variable(None, None, name, variables[name])]
     closures = (zip(own.co_freevars, function.__closure__ or (), strict=True) for function in running(frame.f_code))
     cells = [Variable(cell, None, name) for name, cell in itertools.chain.from_iterable(closures)]
@@ -77,7 +74,7 @@ def states(frame: FrameType) -> Iterator[list[Variable]]:
 
 
 def names_read(frame: FrameType) -> set[str]:
-    return {name for kind in ("ATTR", "GLOBAL", "DEREF", "FAST") for name in _uses(_code_of(frame), kind).read}
+    return {name for kind in ("ATTR", "GLOBAL", "DEREF", "FAST") for name in uses_of(_code_of(frame), kind).read}
 
 
 def _code_of(frame: FrameType) -> CodeType:
@@ -102,34 +99,12 @@ def _codes(members: Iterator[Any]) -> Iterator[CodeType]:
 
 def _assigned(variables: list[Variable], kind: str, codes: list[CodeType]) -> list[Variable]:
     """Those that the code assigns to, and the containers and arrays in which it assigns to an item."""
-    stored, changed, _ = (set().union(*names) for names in zip(*(_uses(code, kind) for code in codes), strict=True))
+    stored, written, _ = (set().union(*names) for names in zip(*(uses_of(code, kind) for code in codes), strict=True))
     found = []
-    for holder, key, name, _ in (variable for variable in variables if variable.name in changed):
+    for holder, key, name, _ in (
+        variable for variable in variables if variable.name in stored or variable.name in written
+    ):
         value = (vars if issubclass(type(holder), type) else introspection.contents)(holder).get(key)
         if name in stored or issubclass(type(value), np.ndarray | list | dict | set | collections.deque):
             found.append(Variable(holder, key, name, value))
     return found
-
-
-class _Uses(NamedTuple):
-    stored: set[str]
-    changed: set[str]  # in any way
-    read: set[str]  # other than to be changed
-
-
-@functools.lru_cache(maxsize=4096)
-def _uses(code: CodeType, kind: str) -> _Uses:
-    instructions = list(dis.get_instructions(code))
-    stored = {each.argval for each in instructions if each.opname == f"STORE_{kind}"}
-    targets = [each.positions for each in instructions if each.opname in ("STORE_SUBSCR", "STORE_SLICE")]
-    targets += [each.positions for each in instructions if each.opname in _METHOD_LOADS and each.argval in _MUTATORS]
-    starts = {(span.lineno, span.col_offset) for span in targets if span}
-    uses = _Uses(stored, set(stored), set())
-    for each in (each for each in instructions if each.opname.startswith(f"LOAD_{kind}")):
-        if type(each.argval) is tuple:  # two loads in one, whose position is that of the first
-            uses.changed.add(each.argval[-1])
-            uses.read.update(each.argval)
-        else:
-            is_target = each.positions and (each.positions.lineno, each.positions.col_offset) in starts
-            (uses.changed if is_target else uses.read).add(each.argval)
-    return uses

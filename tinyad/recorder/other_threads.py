@@ -22,10 +22,10 @@ def frames(is_wanted: Callable[[int, FrameType], bool]) -> Iterator[FrameType]:
             frame = frame.f_back
 
 
-def variables(is_wanted: Callable[[int, FrameType], bool]) -> list[Any]:
-    """The locals of the frames that are wanted, and the globals that they name."""
+def variables_of(chosen: Iterable[FrameType]) -> list[Any]:
+    """Their locals, and the globals that they name."""
     found: list[Any] = []
-    for frame in frames(is_wanted):
+    for frame in chosen:
         found += () if frame.f_locals is frame.f_globals else frame.f_locals.values()
         found += map(frame.f_globals.get, frame.f_code.co_names)
     return found
@@ -39,7 +39,7 @@ class Rivals:
         self._packages = {"__main__", "concurrent", *filter(reach.is_foreign, own)}
 
     def variables(self) -> list[Any]:
-        return variables(lambda _, frame: package_with(frame.f_globals) in self._packages)
+        return variables_of(frames(lambda _, frame: package_with(frame.f_globals) in self._packages))
 
     def may_use(self, holders: Iterable[Any], earlier: Iterable[Any] = ()) -> bool:
         """By their variables now, or by `earlier` ones."""

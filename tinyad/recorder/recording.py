@@ -59,6 +59,7 @@ class Recording:
         stretch, self.point = _open(), point
         try:
             _prepare_for(undo.reached, is_outermost=not may_nest)
+            exchange = None if may_nest else threads.note_earlier(*held)
             reach.held.extend(() if may_nest else held)
             with tape.Pause(False):
                 try:
@@ -70,6 +71,7 @@ class Recording:
                     undo.check()
                     saving.check_loans()
                     iterators.check()
+                    threads.check(exchange)
                     self.output = trees.map_leaves(_as_result, output)
                     self.aux = trees.map_leaves(moves.copied, aux)
                     self.outputs = [memory.place_of(leaf) for leaf in trees.floats(self.output)]
@@ -102,7 +104,6 @@ def _prepare_for(reached: list[Any], is_outermost: bool) -> None:
     """Some objects that the function can reach run code, or bring in data, with no call that a hook would see."""
     if is_outermost:
         iterators.note_earlier(reached)
-        threads.note_earlier()
         files.note_open(reached)
         unseen.note_earlier(reached)
     for namespace in (vars(item) for item in reached if type(item) is ModuleType):

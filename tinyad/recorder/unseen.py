@@ -3,42 +3,33 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
 import gc
 import io
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from tinyad.recorder import files, introspection, memory, reach, tape
+from tinyad.recorder import files, introspection, memory, outputs, reach, tape
 from tinyad.recorder.aside import aside
 from tinyad.recorder.causes import Cause, public_name
 from tinyad.recorder.installed import FirstCalls
 from tinyad.recorder.memory import addressed
+from tinyad.recorder.outputs import library_of
 from tinyad.recorder.poison import BUFFERS, SHARED, cause_for, float_parts, poison, spoil_contents, spoiled, unexplained
 from tinyad.recorder.reach import ATOMS, SCALARS
 from tinyad.recorder.tape import positions, taints
 from tinyad.recorder.watching.following import IMMUTABLE_TYPE, package_with
 
 _HOLD_NO_CALLBACK = (str, bytes, np.ndarray, *BUFFERS, *SHARED)
-_C_FUNCTION = ctypes.CFUNCTYPE(None).__mro__[1]
 _THROUGH_AN_ADDRESS = (
     "It is native code, and may have kept the address of an array that now depends on the argument. If it has not, "
     "wrap its result in stop_gradient. If it has, give it a rule; see docs/custom_rules.md."
 )
-_UNCHANGED = (
-    "It is native code, so give it a rule; see docs/custom_rules.md. If it only reads that array, pass it a copy."
-)
-
 added: set[tuple[int, str]] = set()
 """The id of a dict, such as an object's `vars`, and a key that such a call has put into it."""
-from_before: set[int] = set()
-asked_for: set[int] = set()
-"""The ids of the arrays that are older than the call, and of those that the user's code has asked for an address."""
 
 
 def _writable_arrays(found: Sequence[Any]) -> list[Any]:
@@ -54,10 +45,12 @@ class Watch:
         self._objects: list[tuple[Any, Any]] = []
         self._holders: list[tuple[Any, dict[Any, Any]]] = []
         self._files: list[tuple[Any, int | None]] = []
+        self._constants: set[int] = set()
         self._add(found)
 
     def _add(self, found: Sequence[Any]) -> None:
         arrays = _writable_arrays(found)
+        self._constants |= {id(item) for item in arrays if not memory.is_active(item)}
         self._parts += [(part, part.copy()) for item in arrays for part in float_parts(item)]
         self._objects += [(plain, plain.copy()) for plain in map(memory.plain, arrays) if plain.dtype == object]
         self._files += [(item, files.write_position(item)) for item in found if issubclass(type(item), io.IOBase)]
@@ -72,9 +65,10 @@ class Watch:
             memory.before_write(item, is_sure=False)
         self._add(found)
 
-    def poison_changes(self, is_written: Callable[[Any, Any], bool] = lambda part, before: False) -> None:
+    def poison_changes(self, written: Collection[int] = ()) -> None:
+        """`written` has the ids of arrays that count as changed throughout."""
         for part, before in self._parts:
-            is_changed = _differs(part, before) | is_written(part, before)
+            is_changed = _differs(part, before) | (id(part) in written)
             if is_changed.any():
                 memory.before_write(part)
                 poison(changed := part[is_changed], self.cause)
@@ -92,6 +86,15 @@ class Watch:
             if files.write_position(file) != position:
                 leak(file, self.cause)
 
+    def doubt(self, arrays: Sequence[Any], function: Any) -> None:
+        """Poisons those that were constant, though no change was seen. No rule can explain that, so it is not noted."""
+        for array in {id(array): array for array in arrays if id(array) in self._constants}.values():
+            memory.before_write(array)
+            poison(
+                array, Cause(f"what {public_name(function)} may have written", self.cause.inputs, {}, outputs.ADVICE)
+            )
+            unexplained.pop()
+
 
 def _differs(array: Any, before: Any) -> Any:
     if array.shape != before.shape:  # it has been resized in place
@@ -107,7 +110,8 @@ def run_unseen(
     unpassed = [array for array in list(addressed.values()) if memory.is_active(array)] if may_use_addresses else []
     if not taints and not unpassed and all(map(reach.is_sealed_constant, given)):
         return function(*args, **kwargs), None
-    found = reach.changeable([*given, library_of(function) if taints else None])
+    found = reach.changeable(given)
+    found += [library] if taints and id(library := library_of(function)) in taints else []
     found += _kept_by(found)
     is_given_active = any(map(reach.is_active, found))
     if may_use_addresses:
@@ -129,8 +133,9 @@ def run_unseen(
         with tape.Pause(), aside, FirstCalls(watch.take_in) if may_go_further else contextlib.nullcontext():
             return (result := function(*args, **kwargs)), cause
     finally:
-        named = set(map(id, out if type(out := kwargs.get("out")) is tuple else [out]))
-        watch.poison_changes(lambda part, before: id(part) in named or _is_output(part, before, function, result))
+        count = len(unexplained)
+        watch.poison_changes(set(map(id, outputs.named(function, kwargs, result))))
+        watch.doubt(outputs.suspected(function, given, result, len(unexplained) > count), function)
         for item in (*args, *kwargs.values(), *_written_through(args[0] if args else None)):
             if issubclass(type(item), BUFFERS):
                 leak(item, cause)
@@ -147,19 +152,6 @@ def _kept_by(found: list[Any]) -> list[Any]:
         if is_native and (callbacks := [part for part in given if type(part) is FunctionType]):
             kept += reach.changeable(callbacks)
     return kept
-
-
-def _is_output(array: Any, before: Any, function: Any, result: Any) -> bool:
-    """Whether all of it counts as written. At the origin, a routine may well write the zeros that were there."""
-    if library_of(function) is None:
-        return False
-    if array is result:
-        return type(function).__name__ == "fortran"
-    return _gives_nothing(function, result) and not before.any() and not memory.is_active(array)
-
-
-def _gives_nothing(function: Any, result: Any) -> bool:
-    return result is None or getattr(function, "restype", None) is ctypes.c_int  # which is the default
 
 
 def _written_through(writer: Any) -> list[Any]:
@@ -185,7 +177,7 @@ def leak(target: Any, cause: Cause) -> None:
 def note_earlier(reached: Sequence[Any]) -> None:
     for array in (item for item in reached if type(item) is np.ndarray):
         addressed[id(array)] = note_lent(array)
-        from_before.add(id(memory.owner_of(array)))
+        outputs.from_before.add(id(memory.owner_of(array)))
 
 
 def note_lent(value: Any) -> Any:
@@ -208,30 +200,18 @@ def call_native(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     result, cause = run_unseen(function, args, kwargs)
     if cause is None:
         cause = files.cause_for_paths(args)
-        kind: Any = type(result)
-        if cause is None and _is_opaque(kind):
-            files.note_handle(result, args)
         return note_lent(result) if cause is None else spoiled(result, cause)
-    if _gives_nothing(function, result) and len(unexplained) == count:
-        if library := library_of(function):
-            tape.taint(library, cause)  # it must have kept its arguments, for its other functions to use
-            files.note_unknown_write(cause)
-        if library or str(getattr(function, "__module__", "")).startswith("scipy."):
-            _poison_workspaces(function, [args, kwargs], cause)
+    if outputs.gives_nothing(function, result) and len(unexplained) == count and library_of(function) is not None:
+        _note_kept(function, cause)
     _taint_opaque([args, kwargs], cause)
     return spoiled(result, cause)
 
 
-def _poison_workspaces(function: Any, arguments: list[Any], cause: Cause) -> None:
-    """A call that seems to do nothing may have written what an earlier call, at the same point, left there."""
-    given = [*reach.walk(arguments, reach.nowhere), *(map(addressed.get, asked_for) if _is_ctypes(function) else ())]
-    for item in _writable_arrays(given):
-        if id(memory.owner_of(item)) in from_before and not memory.is_active(item):
-            poison(item, Cause(f"what {public_name(function)} may have written", cause.inputs, {}, _UNCHANGED))
-
-
-def _is_ctypes(function: Any) -> bool:
-    return issubclass(type(function), _C_FUNCTION)
+def _note_kept(function: Any, cause: Cause) -> None:
+    """It must have put its arguments somewhere: in a file, or where the library's other functions and objects look."""
+    files.note_unknown_write(cause)
+    if (library := library_of(function)) is not None:
+        tape.taint(library, cause)
 
 
 def _taint_opaque(arguments: list[Any], cause: Cause) -> None:
@@ -250,36 +230,25 @@ def _is_opaque(kind: Any) -> bool:
     return any(type(vars(base).get("__new__")) is BuiltinFunctionType and reach.is_users(base) for base in kind.__mro__)
 
 
-def library_of(function: Any) -> Any:
-    """What the native functions of one library share, unless that is known to have no state."""
-    kind = type(function)
-    if issubclass(kind, _C_FUNCTION) or kind.__name__ == "fortran":  # each library has a class of its own
-        return kind
-    module = getattr(function, "__module__", None) if callable(function) else None
-    return sys.modules.get(module) if type(module) is str and reach.is_foreign(module.partition(".")[0]) else None
-
-
 def _may_keep_addresses(function: Any) -> bool:
     if isinstance(function, FunctionType | np.ufunc):
         return False
-    return library_of(getattr(function, "__objclass__", function)) is not None
+    return library_of(function) is not None
 
 
 def call_native_method(function: Any, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The object may keep what it is given."""
-    count = len(unexplained)
     result, cause = run_unseen(function, (receiver, *args), kwargs)
     if cause is None:
         return note_lent(result)
     if type(receiver) not in ATOMS and not issubclass(type(receiver), (*SHARED, np.ndarray)):
         tape.taint(type(receiver) if type(receiver).__name__ == "fortran" else receiver, cause)
         if result is None and reach.is_users(type(receiver)):
-            files.note_unknown_write(cause)
-            _poison_workspaces(function, [args, kwargs] if len(unexplained) == count else [], cause)
+            _note_kept(function, cause)
     _taint_opaque([args, kwargs], cause)
     return spoiled(result, cause)
 
 
 def clear() -> None:
-    for table in (added, from_before, asked_for):
-        table.clear()
+    added.clear()
+    outputs.clear()

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from tinyad.recorder import calls, introspection, memory, moves, poison, reach, unseen
+from tinyad.recorder import calls, introspection, memory, moves, outputs, poison, reach, unseen
 from tinyad.recorder.memory import views
 from tinyad.recorder.tape import is_recording, positions, taint, taints
 from tinyad.recorder.watching.calling import call
@@ -53,7 +53,7 @@ def attribute(owner: Any, name: str) -> Any:
             return _pointer(owner, name, value)
         if name in _ADDRESSES and reach.is_foreign(_calling_package()):
             memory.addressed[id(owner)] = owner
-            unseen.asked_for.add(id(owner))
+            outputs.asked_for.add(id(owner))
     if id(owner) in taints and not callable(value) and name not in introspection.attributes_of(owner):
         is_python = isinstance(getattr(getattr(type(owner), name, None), "fget", None), FunctionType)
         if not is_python or taints[id(owner)].is_exact:

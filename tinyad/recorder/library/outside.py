@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tinyad.recorder import files, poison, reach, tape, unseen
-from tinyad.recorder.calls import BY_OWNER, handles, passing
+from tinyad.recorder.calls import BY_OWNER, BY_PACKAGE, handles, passing
 from tinyad.recorder.library.arrays import methods
 from tinyad.recorder.watching.following import meet
 
@@ -39,6 +39,7 @@ def _map(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _open(function: Any, file: Any, /, *args: Any, **kwargs: Any) -> Any:
     _note_maps()
     opened = passing(function, file, *args, **kwargs)
+    files.note_names([file] if opened.writable() else [])
     files.note_open([opened])
     if opened.readable() and (cause := files.cause_at(opened.fileno())):
         tape.taint(opened, cause)
@@ -56,6 +57,7 @@ def _read(function: Any, file: Any, /, *args: Any, **kwargs: Any) -> Any:
 @handles(np.ndarray.tofile, np.ndarray.dump, os.write)
 def _write(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     result, cause = unseen.run_unseen(function, args, kwargs)
+    files.note_names(args[1:2] if function is not os.write else [])
     if cause is not None:
         files.note(args[function is not os.write], cause)
     return result
@@ -70,6 +72,29 @@ def _print(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         ):
             return function(*map(meet, args), **kwargs)
     return unseen.call_native(function, *args, **{"file": sys.stdout} | kwargs)
+
+
+def _describe_error(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Some take the error that is being handled, and write to the standard error stream, without being given either."""
+
+    def described(*_: Any) -> Any:
+        return function(*args, **kwargs)
+
+    stream = sys.stderr if isinstance(sys.stderr, io.StringIO) and "print" in function.__name__ else None
+    result, cause = unseen.run_unseen(described, [sys.exception(), stream], {}, name=function)
+    return result if cause is None else poison.spoiled(result, cause)
+
+
+@handles(*methods("open mkdir mkfifo rename replace link symlink", os))
+def _name(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    files.note_names([*args, *kwargs.values()])
+    return unseen.call_native(function, *args, **kwargs)
+
+
+@handles(os.listdir, os.scandir, os.readlink, os.getcwd, os.getcwdb)
+def _list_names(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result = unseen.call_native(function, *args, **kwargs)
+    return poison.spoiled(result, cause) if (cause := files.cause_for_names()) else result
 
 
 def _to_another_process(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -89,8 +114,10 @@ def _to_another_process(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 handles(*methods("system fork posix_spawn posix_spawnp putenv", os))(_to_another_process)
-handles(traceback.format_exception, traceback.format_exception_only, warnings.formatwarning)(unseen.call_native)
+handles(warnings.formatwarning)(unseen.call_native)
 handles(shutil.copyfile)(_to_another_process)
+BY_PACKAGE["traceback"] = _describe_error
+handles(traceback.TracebackException)(_describe_error)
 BY_OWNER.update(
     dict.fromkeys(["_posixsubprocess", "_socket", "_ssl", "_sqlite3", "sqlite3", "_dbm", "_gdbm"], _to_another_process)
 )

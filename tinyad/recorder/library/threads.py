@@ -10,9 +10,12 @@ from types import FrameType
 from typing import Any
 
 from tinyad.frontend.source import is_rewritten
+from tinyad.ir.errors import UnsupportedError
 from tinyad.recorder import other_threads, poison, reach, tape, unseen
 from tinyad.recorder.calls import handles, passing
 from tinyad.recorder.causes import Cause
+from tinyad.recorder.exchanges import Exchange
+from tinyad.recorder.installed import is_installed
 from tinyad.recorder.watching.following import package_with
 
 ADVICE = "It was started before the call, so it cannot be followed. Start it in the function, or use a thread pool."
@@ -30,9 +33,24 @@ def clear() -> None:
     _first_held.cache_clear()
 
 
-def note_earlier() -> None:
+def note_earlier(function: Any, constants: Any) -> Exchange | None:
+    def is_own(package: str) -> bool:
+        return reach.is_foreign(package) and not is_installed(package)
+
+    def may_serve(thread: int, frame: FrameType) -> bool:
+        """The main thread waits for its workers' calls, and serves none."""
+        is_main = thread == threading.main_thread().ident
+        return not is_main and _is_earlier(thread, frame) and is_own(package_with(frame.f_globals))
+
     packages_of_earlier.clear()
     packages_of_earlier.update(package_with(frame.f_globals) for frame in other_threads.frames(_is_earlier))
+    frames = list(other_threads.frames(may_serve)) if packages_of_earlier else []
+    return Exchange(frames, list(reach.walk([function, constants], is_own)), is_own) if frames else None
+
+
+def check(exchange: Exchange | None) -> None:
+    if exchange and exchange.may_have_answered(was_sent=bool(_sent)):
+        raise UnsupportedError(f"the result may depend on {_ANSWER}, through data that both of them change", ADVICE)
 
 
 def _is_earlier(thread: int, frame: FrameType) -> bool:
@@ -41,7 +59,7 @@ def _is_earlier(thread: int, frame: FrameType) -> bool:
 
 
 def _held_by_earlier_threads() -> list[Any]:
-    return list(reach.walk(other_threads.variables(_is_earlier), reach.is_foreign))
+    return list(reach.walk(other_threads.variables_of(other_threads.frames(_is_earlier)), reach.is_foreign))
 
 
 @functools.cache
