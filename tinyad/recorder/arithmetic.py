@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from tinyad.recorder import compiled, memory, moves, tape, unseen
+from tinyad.recorder import compiled, memory, moves, special_cases, tape, unseen
 from tinyad.recorder.elementwise import PROXIES, recorded
 from tinyad.recorder.introspection import python_behind
 from tinyad.recorder.reach import SCALARS
@@ -211,9 +211,15 @@ def operate(kind: Operator, is_in_place: bool, left: Any, right: Any) -> Any:
         return recorded(kind.ufunc, (left, right), function(left, right))
     meet(left), meet(right)
     is_text = isinstance(left, str | bytes) and kind.name == "mod"
-    if not is_text and not any(isinstance(x, _NUMERIC) or id(x) in taints for x in (left, right)):
-        return function(left, right)
+    operands = (left, right)
+    is_native = not is_text and not any(isinstance(x, _NUMERIC) or id(x) in taints for x in operands)
+    run = function if is_native else functools.partial(_by_methods, kind, is_in_place)
+    if any(special_cases.is_numeric(type(x)) and not isinstance(x, _NUMERIC) for x in operands):
+        return special_cases.watched(kind.function, run, left, right)
+    return run(left, right)
 
+
+def _by_methods(kind: Operator, is_in_place: bool, left: Any, right: Any) -> Any:
     attempts = [(f"__{kind.name}__", left, right)]
     if type(right) is not type(left):
         attempts.insert(0 if isinstance(right, type(left)) else 1, (f"__r{kind.name}__", right, left))
@@ -225,7 +231,7 @@ def operate(kind: Operator, is_in_place: bool, left: Any, right: Any) -> Any:
             result = call(method, other)
             if result is not NotImplemented:
                 return result
-    return function(left, right)
+    return (kind.in_place if is_in_place else kind.function)(left, right)
 
 
 def _defers(own: Any, other: Any) -> bool:

@@ -16,11 +16,24 @@ import numpy as np
 import tinyad.rules
 from tinyad.frontend.source import is_rewritten
 from tinyad.frontend.values.functions import Transformed
-from tinyad.recorder import compiled, files, iterators, last_results, logs, memory, poison, reach, tape, unseen
+from tinyad.recorder import (
+    compiled,
+    files,
+    iterators,
+    last_results,
+    logs,
+    memory,
+    poison,
+    reach,
+    special_cases,
+    tape,
+    unseen,
+)
 from tinyad.recorder.arithmetic import call_ufunc, overrides
 from tinyad.recorder.aside import aside
 from tinyad.recorder.watching.calling import special_method
 from tinyad.recorder.watching.following import LIBRARIES, follow, is_ignored, meet, meet_class, package_of
+from tinyad.recorder.watching.rewriting import NUMERIC_LIBRARIES
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
@@ -224,11 +237,12 @@ def _class(cls: Any) -> Any:
     if isinstance(cls.__init__, FunctionType) and package_of(cls.__init__) in _KEEP_CALLBACKS:
         return functools.partial(passing, cls)
     if isinstance(cls.__new__, FunctionType) and type.__subclasses__(cls):
-        return functools.partial(_construct, cls)  # it may make one of those, whose `__init__` is yet to be met
+        construct = functools.partial(_construct, cls)  # it may make one of those, whose `__init__` is yet to be met
+        return _watching(cls, construct) if special_cases.is_numeric(cls) else construct
     if isinstance(cls.__new__, FunctionType) or (
         cls.__new__ is object.__new__ and isinstance(cls.__init__, FunctionType)
     ):
-        return cls
+        return _watching(cls, cls) if special_cases.is_numeric(cls) else cls
     base = next(
         base
         for base in cls.__mro__
@@ -265,7 +279,9 @@ def _python_function(function: FunctionType) -> Any:
     if package in BY_PACKAGE or function.__name__ == "submit":  # it may be an executor's
         return functools.partial(BY_PACKAGE.get(package, BY_PACKAGE["concurrent"]), function)
     if package in ("numpy", "scipy") and not function.__name__.startswith("_"):
-        return functools.partial(_call_numpy, function, function)
+        return _watching(function, functools.partial(_call_numpy, function, function))
+    if package in NUMERIC_LIBRARIES and _may_be_called_by_users(function):
+        return _watching(function, functools.partial(_call_library, function))
     if (
         package in _MAY_BE_CONSTANT
         and not is_rewritten(function.__code__)
@@ -274,6 +290,15 @@ def _python_function(function: FunctionType) -> Any:
         return functools.partial(_call_library, function)
     follow(function)
     return function
+
+
+def _watching(function: Any, run: Any) -> Any:
+    return functools.partial(special_cases.watched, function, run)
+
+
+def _may_be_called_by_users(function: FunctionType) -> bool:
+    is_named = function.__name__ == "__call__" or not function.__name__.startswith("_")
+    return is_named and not function.__code__.co_flags & inspect.CO_GENERATOR
 
 
 def passing(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -347,7 +372,7 @@ def implementation_of(function: Any) -> Any:
     if implementation in HANDLERS:
         return with_handler(HANDLERS[implementation], implementation)
     if isinstance(implementation, FunctionType):
-        return functools.partial(_call_numpy, function, implementation)
+        return _watching(function, functools.partial(_call_numpy, function, implementation))
     return functools.partial(compiled.call_kernel, function)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from tinyad.ir.errors import UnsupportedError
-from tinyad.recorder import compiled, last_results, memory, moves, poison, reach, saving, tape
+from tinyad.recorder import compiled, last_results, memory, moves, poison, reach, saving, special_cases, tape
 from tinyad.recorder.entries import Elementwise
 from tinyad.recorder.formulas import Formula, code_for, formula_of
 from tinyad.recorder.memory import Saved
@@ -26,6 +26,8 @@ CONTRACTIONS: dict[Any, Callable[..., Any]] = {}
 """For a ufunc with core axes: what records `(result, *operands)`."""
 CONTRASTS = {np.subtract, np.divide, np.remainder, np.equal, np.not_equal}
 """Those with which a cache may test its key."""
+_TESTS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal, np.sign}
+_KINKS = {np.maximum, np.minimum, vars(np._core.umath)["clip"]}
 _HOLOMORPHIC = {np.add, np.subtract, np.multiply, np.divide, np.negative, np.positive, np.square, np.reciprocal}
 _HOLOMORPHIC |= {np.sqrt, np.exp, np.expm1, np.log, np.log1p, np.log2, np.log10, np.sin, np.cos, np.sinh, np.cosh}
 _SIMPLE_EXPONENTS = (2, 3, 4, -1, -2, 0.5)
@@ -37,6 +39,9 @@ def recorded(function: Any, operands: Sequence[Any], result: Any) -> Any:
     places = list(map(memory.place_of, operands))
     if not any(places):
         return result
+    if function in _TESTS or (function in _KINKS and len(tape.open_stretches) > 1):
+        for other in operands[1:] or [0]:
+            special_cases.note(operands[0], other)
     result = _differentiated(function, operands, places, result)
     return last_results.note_call(operands, result) if function in CONTRASTS and not all(places) else result
 

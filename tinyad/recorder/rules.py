@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from types import FunctionType
 from typing import Any, TypeVar
 
-from tinyad.recorder import calls, moves, poison, reach, tape, trees, unseen
+from tinyad.recorder import calls, moves, poison, reach, special_cases, tape, trees, unseen
 from tinyad.recorder.aside import aside
 from tinyad.recorder.closures import closure_convert as closure_convert
 from tinyad.recorder.watching.calling import call
@@ -39,7 +39,7 @@ def follow_into(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not isinstance(function, FunctionType):
         return unseen.call_native(function, *args, **kwargs)
     follow(function)
-    return function(*args, **kwargs)
+    return special_cases.watched(function, function, *args, **kwargs)
 
 
 def constant(function: Any, /, *args: Any, **kwargs: Any) -> Any:

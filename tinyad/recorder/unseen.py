@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.recorder import files, introspection, memory, outputs, reach, tape
+from tinyad.recorder import files, introspection, memory, outputs, reach, special_cases, tape
 from tinyad.recorder.aside import aside
 from tinyad.recorder.causes import Cause, public_name
 from tinyad.recorder.installed import FirstCalls
@@ -124,6 +124,8 @@ def run_unseen(
         memory.before_write(item, is_sure=False)
     if not (is_given_active or unpassed) or (cause := cause_for(name or function, found, advice)) is None:
         return function(*args, **kwargs), None
+    for arg in args[:1]:
+        special_cases.note(arg)  # it may look for zeros, as in a matrix's band
     for item in found:
         if id(item) not in cause.given and _may_change(item):  # an earlier call made it, inside a tainted object
             spoiled(item, cause)

@@ -17,7 +17,7 @@ from tinyad.frontend.values.functions import Native
 from tinyad.ir.core import Value
 from tinyad.lib.core import arrays
 from tinyad.lib.core.arrays import as_array, larger, section
-from tinyad.lib.numpy import axes, calculus, creation, joining, padding, reductions, ufuncs
+from tinyad.lib.numpy import axes, calculus, creation, joining, padding, reductions, take_and_put, ufuncs
 
 _WRITTEN_OUT = 16
 """A polynomial with at most this many coefficients becomes one expression."""
@@ -92,7 +92,8 @@ implements(np.polysub)(lambda a1, a2: ufuncs.apply(np.subtract, *_aligned(a1, a2
 def _without_leading_zeros(p: Any) -> Any:
     coefficients = materialised(axes.at_least(1, p))
     count = coefficients.shape[0]
-    return coefficients[reductions.min_(creation.positions(count), initial=count - 1, where=coefficients != 0) :]
+    first = reductions.min_(creation.positions(count), initial=count - 1, where=coefficients != 0)
+    return take_and_put.trimmed(coefficients, first, count)
 
 
 implements(np.polymul)(lambda a1, a2: calculus.convolve(_without_leading_zeros(a1), _without_leading_zeros(a2)))

@@ -10,9 +10,10 @@ import numpy as np
 
 from tinyad.frontend.control.iteration import static_items
 from tinyad.frontend.registry import implements, method
-from tinyad.frontend.stage import fail
+from tinyad.frontend.stage import current, fail
 from tinyad.frontend.values import Array, Size, dtypes, is_integer
 from tinyad.frontend.values.containers import materialised
+from tinyad.ir.errors import UnsupportedError
 from tinyad.lib.core import arrays
 from tinyad.lib.core.arrays import as_array, deliver, replaced, require
 from tinyad.lib.numpy import axes, creation, indexing, joining, reductions, reshaping, sorting, ufuncs
@@ -191,7 +192,14 @@ def trim_zeros(filt: Any, trim: str = "fb") -> Any:
     size, index = vector.shape[0], creation.positions(vector.shape[0])
     first = reductions.min_(index, initial=size, where=vector != 0)
     last = reductions.max_(index, initial=-1, where=vector != 0)
-    return vector[first if "f" in ends else 0 : last + 1 if "b" in ends else size]
+    return trimmed(vector, first if "f" in ends else 0, last + 1 if "b" in ends else size)
+
+
+def trimmed(vector: Any, start: Any, end: Any) -> Any:
+    """The zeros that it leaves out may have derivatives. The recorder can tell."""
+    if vector.dtype.kind in "fc" and any(region.isolated for region in current().regions):
+        require(end - start == vector.shape[0], UnsupportedError, "a zero that is trimmed may have a derivative")
+    return vector[start:end]
 
 
 def unravel(position: Any, shape: Sequence[Size]) -> tuple[Any, ...]:

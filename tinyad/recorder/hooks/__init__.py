@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.recorder import arithmetic, calls, last_results, modules, unseen
+from tinyad.recorder import arithmetic, calls, last_results, modules, special_cases, unseen
 from tinyad.recorder.arithmetic import OPERATORS
 from tinyad.recorder.elementwise import CONTRASTS
 from tinyad.recorder.formulas import code_for
@@ -67,6 +67,8 @@ def install() -> None:
     HOOKS["attribute"] = native_hook("attribute", table=readable, names=watched_names, otherwise=attribute)
     HOOKS["set_attribute"] = native_hook("set_attribute", table=settable, names=watched_names, otherwise=set_attribute)
     HOOKS["callee"] = native_hook("resolve", table=calls.resolved, otherwise=calls.resolve)
+    inexact = {float, complex, np.float64, np.float32, np.complex128, np.ndarray}
+    HOOKS["test"] = native_hook("test", table=inexact, otherwise=special_cases.note)
     for test in (last_results.compare, last_results.order):
         HOOKS[test.__name__] = native_hook("comparison", table=last_results.rounded, otherwise=test)
     for symbol, kind in OPERATORS.items():

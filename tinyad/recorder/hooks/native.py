@@ -180,6 +180,13 @@ def _comparison(hook: _Body) -> None:
     hook.give_borrowed(first)
 
 
+def _test(hook: _Body) -> None:
+    """Passes over two objects, unless the class of either is in `table`."""
+    for k in range(2):
+        hook.give_up_if(hook.is_in(hook.argument(k)[_TYPE], "table"))
+    hook.give_borrowed(hook.argument(0))
+
+
 def _prune(hook: _Body) -> None:
     """Forgets the scalars that only `tape.kept` refers to, and gives the number left."""
     code, kept, alive = hook.code, hook["kept"], hook.code.variable(0)
@@ -235,7 +242,7 @@ def _resolve(hook: _Body) -> None:
 @functools.cache
 def _methods() -> dict[str, _Method]:
     module = Module()
-    for write in (_arithmetic, _comparison, _prune, _attribute, _set_attribute, _resolve):
+    for write in (_arithmetic, _comparison, _test, _prune, _attribute, _set_attribute, _resolve):
         write(_Body(module, write.__name__[1:]))
     entries = linker.load(module, {})
     methods = {name: _Method(b"hook", entry, _FASTCALL_WITH_KEYWORDS, None) for name, entry in entries.items()}

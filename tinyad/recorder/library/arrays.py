@@ -22,6 +22,7 @@ from tinyad.recorder import (
     moves,
     poison,
     reach,
+    special_cases,
     tape,
     unseen,
 )
@@ -52,14 +53,21 @@ _INSPECTING = """
     lexsort unravel_index ravel_multi_index broadcast datetime64 timedelta64 bool int8 int16 int32 uint8 uint16 uint32
     packbits unpackbits frompyfunc finfo iinfo errstate
 """
-handles(*methods(_INSPECTING, np), *methods("count_nonzero _monotonicity _make_extobj", _multiarray_umath))(passing)
+handles(*methods(_INSPECTING, np), *methods("_monotonicity _make_extobj", _multiarray_umath))(passing)
 calls.lets_be(multiarray.normalize_axis_index, np.zeros, np.dtype)
-calls.lets_be(*methods("all any argmax argmin argsort argpartition nonzero searchsorted setflags transpose swapaxes"))
+calls.lets_be(*methods("argmax argmin argsort argpartition searchsorted setflags transpose swapaxes"))
 calls.lets_be(
     *methods("squeeze diagonal __len__ __contains__ __index__ __int__ __invert__ __array_finalize__ __array_wrap__")
 )
 calls.lets_be(*methods("__array_namespace__ __class_getitem__ __init__ to_device"), np.ufunc.resolve_dtypes)
 BY_OWNER[np.dtype] = None
+
+
+@handles(*methods("all any nonzero"), _multiarray_umath.count_nonzero)
+def _find_zeros(function: Any, array: Any, /, *args: Any, **kwargs: Any) -> Any:
+    special_cases.note(array)
+    return passing(function, array, *args, **kwargs)
+
 
 handles(np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray)(
     lambda function, /, *args, **kwargs: moves.converted(

@@ -12,7 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.recorder import arithmetic, elementwise, hooks, last_results, memos, moves, poison, reach, tape, unseen
+from tinyad.recorder import (
+    arithmetic,
+    elementwise,
+    hooks,
+    last_results,
+    memos,
+    moves,
+    poison,
+    reach,
+    special_cases,
+    tape,
+    unseen,
+)
 from tinyad.recorder.arithmetic import OPERATORS
 from tinyad.recorder.calls import BY_TYPE, HANDLERS, handles, lets_be, passing
 from tinyad.recorder.elementwise import PROXIES
@@ -102,6 +114,13 @@ def _exactly(function: Any, value: Any) -> Any:
         cause.is_exact = True
         return poison.spoiled(result, cause)
     return result
+
+
+@handles(float.is_integer, np.float64.is_integer)
+def _is_integer(method: Any, number: Any) -> Any:
+    if is_whole := method(number):
+        special_cases.note(number, moves.detached(number))
+    return is_whole
 
 
 @handles(math.isclose, cmath.isclose, operator.eq, operator.ne)
@@ -252,7 +271,6 @@ PROXIES.update(
 for _ufunc in (np.minimum, np.maximum, np.fmin, np.fmax):
     elementwise.COMPLEX_PROXIES[_ufunc] = followed(lambda x, y, pick=_ufunc: np.where(_picks_first(pick, x, y), x, y))
 lets_be(math.isnan, math.isinf, math.isfinite, math.ulp, cmath.isnan, cmath.isinf, cmath.isfinite)
-lets_be(float.is_integer)
 BY_TYPE[Primitive] = lambda primitive: (
     lambda *operands: elementwise.recorded(primitive, operands, _unfollowed(primitive, operands))
 )

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import dis
 import inspect
+import os
 import sys
 from collections.abc import Callable
 from types import CodeType
@@ -26,6 +27,9 @@ from tinyad.recorder.watching.bytecode import Instruction, Replacement, assemble
 HOOKS: dict[str, Callable[..., Any]] = {}
 """By name, and a binary operator's by its symbol. `recorder.hooks` fills this in."""
 
+NUMERIC_LIBRARIES = ("numpy", "scipy", "pandas")
+"""In these, every test has a hook, since it may pick a special case."""
+
 _VERSION = sys.version_info[:2]
 _NEWEST = (3, 14)
 _SYMBOLS = [symbol for _, symbol in dis._nb_ops]  # type: ignore[attr-defined]
@@ -35,6 +39,7 @@ _ENDS_A_PATH = {"RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUM
 _ENDS_A_PATH |= {"JUMP_BACKWARD_NO_INTERRUPT"}
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _LITERALS = ("LOAD_CONST", "LOAD_SMALL_INT")
+_TRUTH_TESTS = ("IF_TRUE", "IF_FALSE", "_OR_POP", "TO_BOOL", "UNARY_NOT")
 _UNARY_PLUS = 5  # among the intrinsics
 _SPARE_STACK = 4
 
@@ -61,8 +66,18 @@ class _Rewriter:
         ] or [None]  # the first may be taken for a docstring
         self._added: dict[Any, int] = {}
         self._plain_calls = _calls_above_null(code, self.old) if _VERSION < (3, 13) else set()
+        self._is_numeric = any(f"{os.sep}{name}{os.sep}" in code.co_filename for name in NUMERIC_LIBRARIES)
 
     def replace(self, k: int) -> Replacement:
+        new = self._with_hooks(k)
+        if self._is_numeric and self.old[k].name in ("COMPARE_OP", "CONTAINS_OP"):
+            return [*self._comparison("test"), *new]
+        is_fetched = self.old[k].name.startswith(("LOAD_FAST", "LOAD_ATTR", "BINARY_"))
+        if self._is_numeric and is_fetched and self.old[k + 1].name.endswith(_TRUTH_TESTS):
+            return [*new, ("COPY", 1), self._load(0), *self._hook("test", 2), ("POP_TOP", 0)]
+        return new
+
+    def _with_hooks(self, k: int) -> Replacement:
         name, arg, _, _ = self.old[k]
         same = (name, arg)
         match name:
