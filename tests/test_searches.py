@@ -210,6 +210,31 @@ def test_in_single_precision(either_way):
     assert slope == pytest.approx(0.5 / math.sqrt(2), rel=1e-2)
 
 
+def test_ends_that_begin_as_integers(only_compiled):
+    def root(a):
+        low, high = 0, 4
+        for _ in range(100):
+            middle = (low + high) / 2
+            if abs(residual := middle * middle - a) < 1e-10:
+                break
+            low, high = (middle, high) if residual < 0 else (low, middle)
+        return middle
+
+    assert tinyad.grad(root)(3.1) == pytest.approx(0.5 / math.sqrt(3.1))
+
+
+@pytest.mark.parametrize("cost", [lambda x, a: max(a - x, 1.7 * x), lambda x, a: (x - a) ** 4], ids=["kink", "flat"])
+def test_slopes_that_agree_by_chance_give_no_derivative(cost, either_way):
+    def minimum(a):
+        low, high = 0.0, 7.0
+        for _ in range(100):
+            left, right = low + (high - low) / 3, high - (high - low) / 3
+            low, high = (low, right) if cost(left, a) < cost(right, a) else (left, high)
+        return low
+
+    assert math.isnan(tinyad.grad(minimum)(3.1))
+
+
 ROUNDINGS = {
     "float": lambda p, digits: round(float(p[0]), digits),
     "scalar": lambda p, digits: round(p[0], ndigits=digits),

@@ -53,6 +53,14 @@ def test_a_zero_that_may_not_win_spoils_only_its_own_entry(name):
         assert found[1] == second
 
 
+@pytest.mark.parametrize("record", [False, True], ids=["compiled", "recorded"])
+def test_the_zero_slope_of_a_reciprocal_does_not_win_over_a_pole(record):
+    with options.using(record=record), np.errstate(all="ignore"):
+        for found in gradients(lambda x: 1 / (1 + 2 / x[0]) + 1 / (1 + np.exp(x[1])), [0, 1000]):
+            assert np.isnan(found[0]) or found[0] == 0.5
+            assert found[1] == 0
+
+
 def dry_cells(h):
     for _ in range(len(h)):
         h = h - 0.125 * h * np.sqrt(h)

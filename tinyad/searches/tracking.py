@@ -26,11 +26,12 @@ from tinyad.recorder.calls import lets_be
 from tinyad.recorder.rules import derivative_order, with_derivative_of
 
 _FINE = 1e-5  # a move, relative to the largest probe
-_AGREEMENT = 0.01  # of two slopes
+_GRAIN = 1e-13  # a move, relative to the probe, below which rounding decides the slope
+_AGREEMENT, _AGREEMENTS = 0.01, 3  # of two slopes, and how many in a row
 _SHRINKING = 0.9  # a search's moves shrink faster
 _REACH = 3.0  # how many moves away a zero within the bracket can be
 _MANY_TURNS = 10
-_ONE, _NAN = np.float64(1), np.float64(np.nan)
+_ZERO, _ONE, _NAN = np.float64(0), np.float64(1), np.float64(np.nan)
 
 
 class _History(NamedTuple):
@@ -41,6 +42,7 @@ class _History(NamedTuple):
     scale: Any
     move: Any
     slope: Any
+    doubts: Any  # how many more slopes must agree, since two can do so by chance
     turns: Any  # how often it has come back towards the zero
     is_close: Any  # whether the slope is good for a step to the zero
     corrections: Any  # how often it has been close
@@ -49,7 +51,7 @@ class _History(NamedTuple):
 
 class _Track(NamedTuple):
     history: _History
-    residual: Any
+    residuals: Any  # their sum, which depends on all that they do, even if the last has no slope
     zero: Any
     has_run: bool = True
 
@@ -60,7 +62,10 @@ def started(end: Any = None) -> _Track:
     unknown = np.full(end.shape, np.nan) if _is_array(end) and _is_float(end) else _NAN
     no = unknown > 0
     return _Track(
-        _History(unknown, unknown, unknown, unknown, unknown, 0 * no, no, 0 * no, no), unknown, unknown, False
+        _History(unknown, unknown, unknown, unknown, unknown, 0 * no, 0 * no, no, 0 * no, no),
+        0 * _ONE * no,
+        unknown,
+        False,
     )
 
 
@@ -70,12 +75,16 @@ def sampled(track: _Track, probe: Any, left: Any, right: Any = 0.0) -> _Track:
         return track
     history = _extended(track.history, probe, left, right)
     if not _is_array(history.is_close):
-        residual = _ONE * left - right if history.is_at_zero | (history.corrections > 0) else _NAN
-        return _Track(history, residual, probe - residual / history.slope if history.is_close else _NAN)
+        if not history.is_at_zero | (history.corrections > 0):
+            return _Track(history, _ZERO, _NAN)
+        residual = _ONE * left - right
+        residuals = residual if _is_array(track.residuals) else residual + track.residuals
+        return _Track(history, residuals, probe - residual / history.slope if history.is_close else _NAN)
     with np.errstate(all="ignore"):
         residual = _ONE * left - right
         step = np.where(history.is_close, residual, 0) / np.where(history.is_close, history.slope, 1)
-        return _Track(history, residual, probe - step)
+        residuals = residual + track.residuals if _fits(track.residuals, residual) else residual
+        return _Track(history, residuals, probe - step)
 
 
 @also_compiled
@@ -97,7 +106,7 @@ def compared(track: _Track, first: Any, second: Any, left: Any, right: Any, is_k
         return track if stands else new
     is_close = stands | new.history.is_close
     history = new.history._replace(is_close=is_close, corrections=1 * is_close)
-    return _Track(history, new.residual, np.where(stands, track.zero, new.zero))
+    return _Track(history, new.residuals, np.where(stands, track.zero, new.zero))
 
 
 @also_compiled
@@ -118,7 +127,7 @@ def ended(point: Any, is_in_place: bool, *tracks: _Track) -> Any:
                 is_lost = is_lost & (other.history.corrections < derivative_order())
         if _is_array(is_lost) or is_lost:
             with np.errstate(all="ignore"):
-                unknown = np.exp(np.where(is_lost, track.residual, 0)) * np.nan  # in every order
+                unknown = np.sin(np.where(is_lost, track.residuals, 0)) * np.nan  # in every order
             point = _moved(point, is_in_place, is_lost, unknown)
     return point
 
@@ -150,10 +159,14 @@ def _extended(last: _History, probe: Any, left: Any, right: Any) -> _History:
         scale, bend = np.fmax(last.scale, abs(probe)), abs(slope - last.slope) / abs(slope)
         is_fine = (turns > 0) & (abs(move) < _FINE * scale)
         is_hit = (size <= 1e-9 * abs(last.residual)) | ((size < 1e-15) & np.isnan(last.residual))
-        is_straight = (is_fine & (bend < _AGREEMENT)) | (is_hit & (bend < _FINE))
+        doubts = (bend >= _AGREEMENT) * _AGREEMENTS + (bend < _AGREEMENT) * np.maximum(last.doubts - 1, 0)
+        is_straight = is_fine & (bend < _AGREEMENT) & (doubts == 0) & (abs(move) > _GRAIN * abs(probe))
+        is_straight = is_straight | (is_hit & (bend < _FINE) & ~is_fine)
         is_close = is_homing & is_straight & (size <= _REACH * abs(change))
         is_at_zero = is_hit | (is_fine & (turns >= _MANY_TURNS))
-        return _History(probe, residual, scale, move, slope, turns, is_close, last.corrections + is_close, is_at_zero)
+        return _History(
+            probe, residual, scale, move, slope, doubts, turns, is_close, last.corrections + is_close, is_at_zero
+        )
 
 
 @also_compiled
@@ -186,6 +199,8 @@ def _is_integer(value: Any) -> bool:
 def _with_derivative_of(value: Any, model: Any) -> Any:
     given = number_type(value)
     dtype = given.dtype if given else value.dtype
+    if dtype.kind != "f":  # an end that began as an integer, on a path where the test of its type is left to run time
+        return value
     made = arrays.elementwise(lambda *both: builder().emit(ad.surrogate, *both), [value, model], [dtype] * 2, dtype)
     return call(float, made) if given and given.weak else made
 

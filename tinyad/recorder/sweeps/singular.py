@@ -133,7 +133,7 @@ class _Edge:
 
     def is_constant(self) -> Any:
         if self.has_factor:
-            is_masked = self.is_zero & (self.other == CONSTANT)
+            is_masked = self.is_zero & (self.other == CONSTANT) & ~np.isinf(self.x)  # 1 / inf is no mask
         else:
             is_masked = self.is_zero & (self.formula.has_kinks and not self.is_kinked)
         is_infinite = np.isinf(self.x) | (self.is_zero & (self.name in _GROWING))  # these save only their result
