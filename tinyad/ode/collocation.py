@@ -15,7 +15,7 @@ from tinyad.api.transforms import stop_gradient
 from tinyad.frontend.calls import also_compiled
 from tinyad.ode.control import MAX_FACTOR, MIN_FACTOR, SAFETY, rms, shortest_step, step_end
 from tinyad.ode.jumps import NotIntegrable
-from tinyad.ode.radau import ERROR, REAL_EIGENVALUE, A, C, slopes_at
+from tinyad.ode.radau import ERROR, INTERPOLANT, REAL_EIGENVALUE, A, C, slopes_at
 
 _MAX_ITERATIONS = 12
 
@@ -55,10 +55,11 @@ def step(fun: Any, constant: Any, t: Any, y: Any, h: Any, rtol: Any, atol: Any, 
 
 @also_compiled
 def steps(
-    fun: Any, probed: Any, t: Any, state: Any, end: Any, rtol: Any, atol: Any, longest: Any, n: int, order: int
-) -> Iterator[tuple[Any, Any, None]]:
+    fun: Any, probed: Any, t: Any, state: Any, end: Any, rtol: Any, atol: Any, longest: Any, first: Any, n: int, order: int
+) -> Iterator[tuple[Any, Any, Any]]:
     """As `explicit.steps`, for a state with a solution of `fun` in its first `n` places, and then its derivatives."""
-    length, z, work = np.float64(abs(end - t) / 1000), np.zeros((3, len(state))), np.zeros((3, len(state)))
+    length = first if first else np.float64(abs(end - t) / 1000)
+    z, work = np.zeros((3, len(state))), np.zeros((3, len(state)))
     while t != end and length >= shortest_step(t, end):
         t_new = step_end(t, np.minimum(length, longest(t)), end)
         h, z[:] = t_new - t, 0.0
@@ -68,13 +69,13 @@ def steps(
                 work[:] = z - h * (A @ slopes_at(probed, t, state, h, z))
             else:  # the embedded estimate, whose stiff parts the same inverse damps
                 work[:] = (h * probed(t, state) + ERROR @ z) / REAL_EIGENVALUE
-            for first in range(0, len(state), n):
-                work[:, first : first + n] = (inverse @ work[:, first : first + n].ravel()).reshape(3, n)
+            for j in range(0, len(state), n):
+                work[:, j : j + n] = (inverse @ work[:, j : j + n].ravel()).reshape(3, n)
             if k < order:
                 z -= work
         reached = state + z[2]
         error = rms(work / (atol + np.maximum(abs(state), abs(reached)) * rtol)) if has_converged else np.inf
         length = abs(h) * np.minimum(np.fmax(SAFETY * error**-0.25, MIN_FACTOR), MAX_FACTOR)
         if error <= 1:
-            yield t_new, reached, None
+            yield t_new, reached, lambda: INTERPOLANT @ z
             t, state = t_new, reached

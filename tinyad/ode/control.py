@@ -40,6 +40,16 @@ def first_step(fun: Any, t: Any, y: Any, f: Any, end: Any, rtol: Any, atol: Any,
 
 
 @also_compiled
+def interpolated(powers: Any, share: Any) -> tuple[Any, Any]:
+    """How far a step has moved the state at a share of its length, and the derivative of that in the share.
+
+    The rows of `powers` multiply the powers of the share, from the first.
+    """
+    exponents = np.arange(1.0, len(powers) + 1)
+    return share**exponents @ powers, exponents * share ** (exponents - 1) @ powers
+
+
+@also_compiled
 def with_room(table: Any, count: Any) -> Any:
     """With a row to spare after the first so many. A list that grows would make staging start again."""
     return table if count < len(table) else np.concatenate((table, table))

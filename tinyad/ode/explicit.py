@@ -10,7 +10,10 @@ from scipy import integrate
 
 from tinyad.frontend.calls import also_compiled
 from tinyad.frontend.registry import implements
-from tinyad.ode.control import MAX_FACTOR, MIN_FACTOR, SAFETY, first_step, rms, shortest_step, step_end
+from tinyad.ode.control import MAX_FACTOR, MIN_FACTOR, SAFETY, first_step, interpolated, rms, shortest_step, step_end
+from tinyad.ode.jumps import LOUD
+
+_CHECKED_AT = 0.4  # there the defect shows a jump, wherever in the step that is
 
 
 class Tableau(NamedTuple):
@@ -81,17 +84,19 @@ def _error(slopes: Any, h: Any, scale: Any, method: Tableau) -> Any:
 
 @also_compiled
 def steps(
-    fun: Any, t: Any, y: Any, end: Any, rtol: Any, atol: Any, longest: Any, first: Any, method: Tableau
+    fun: Any, t: Any, y: Any, end: Any, rtol: Any, atol: Any, longest: Any, first: Any, method: Tableau, is_wary: bool = False
 ) -> Iterator[tuple[Any, Any, Any]]:
     """Yields the time and the state after each step, and a function for its interpolant. Stops early if it fails.
 
-    The interpolant's rows multiply the powers of the fraction of the step, from the first, and add to the old state.
+    The interpolant is for `interpolated`. Without a `first` step, or with 0, it guesses one.
+    Over a jump, the usual estimate of the error can be 170 times too low. So if it `is_wary`, the interpolant must also
+    satisfy the equation.
     """
     slopes, last = np.zeros((len(method.c), len(y))), method.stages
     slopes[0] = fun(t, y)
     if t == end:
         return
-    length = first_step(fun, t, y, slopes[0], end, rtol, atol, method.error_order) if first is None else first
+    length = first_step(fun, t, y, slopes[0], end, rtol, atol, method.error_order) if first is None or not first else first
     was_rejected = False
     while t != end:
         if not was_rejected:
@@ -102,14 +107,19 @@ def steps(
         h = t_new - t
         _fill(slopes, fun, t, y, h, method, 1, last + 1)
         y_new = y + h * _combined(method.a[last], slopes, last)
-        error = _error(slopes, h, atol + np.maximum(abs(y), abs(y_new)) * rtol, method)
+        scale = atol + np.maximum(abs(y), abs(y_new)) * rtol
+        error = _error(slopes, h, scale, method)
+
+        def interpolant(t: Any = t, y: Any = y, h: Any = h) -> Any:
+            _fill(slopes, fun, t, y, h, method, last + 1, len(method.c))
+            return h * (method.interpolant @ slopes)
+
+        if is_wary and error < 1 and abs(h) > 1e3 * shortest_step(t, end):
+            change, slope = interpolated(interpolant(), _CHECKED_AT)
+            defect = slope - h * fun(t + _CHECKED_AT * h, y + change)
+            error = np.fmax(error, rms(defect / (scale + LOUD * abs(slope))))  # what is lower may be noise
         factor = SAFETY * error ** (-1 / (method.error_order + 1))
         if error < 1:
-
-            def interpolant(t: Any = t, y: Any = y, h: Any = h) -> Any:
-                _fill(slopes, fun, t, y, h, method, last + 1, len(method.c))
-                return h * (method.interpolant @ slopes)
-
             yield t_new, y_new, interpolant
             t, y, slopes[0] = t_new, y_new, slopes[last]
             length, was_rejected = abs(h) * np.minimum(factor, 1.0 if was_rejected else MAX_FACTOR), False

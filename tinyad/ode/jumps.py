@@ -96,7 +96,7 @@ def _misfit(value: Any, values: Any, sizes: Any, slack: Any, place: Any) -> Any:
 
 @also_compiled
 def moving_jumps(fun: Any, moved: Any, low: Any, high: Any, least: Any, rtol: Any, called: Any) -> Any:
-    """A row for each jump of `fun(t)` that `moved(t)` does not share, with a time just before it and one just after.
+    """A row for each jump of `fun(t)` that `moved(t)` does not share: the times on either side, and its height.
 
     Both give vectors like `least`. A jump is measured against that, or against the function if that is larger.
     `called` has the times at which the solver called the function, ascending, and `rtol` is the solver's tolerance.
@@ -157,7 +157,7 @@ def moving_jumps(fun: Any, moved: Any, low: Any, high: Any, least: Any, rtol: An
             parts, stretch_start, stubborn, logarithms = 0, start, 0, 0.0
         if count > _MAX_JUMPS or bursts > _MAX_BURSTS:
             raise NotIntegrable("its function has too many jumps, or too much noise")
-    return found[:count, :2], noise_end > 0
+    return found[:count], noise_end > 0
 
 
 @also_compiled
@@ -172,25 +172,15 @@ def _without(found: Any, count: Any, noise: Any, t: Any, reach: Any) -> Any:
 
 @also_compiled
 def crossings(fun: Any, moved: Any, step: Any, size: Any, span: Any, rtol: Any, called: Any) -> tuple[Any, bool]:
-    """The `moving_jumps` of `fun(t, y)` in a step. After its two times, a row has 1 if it is passed, and the state.
+    """The `moving_jumps` of `fun(t, y)` in a step `(t, y, t_new, powers)`, whose path is as in `control.interpolated`.
 
-    A solution may stick to a jump without passing it. So if the chord is far from its tangent, both are searched.
     `moved` has nudged parameters. `size` is what the state is measured against, and `span` what time is.
     """
-    (t, y, t_new, y_new), was_noisy = step, False
-    chord, tangent, rows = (y_new - y) / (t_new - t), fun(t, y), np.zeros((0, 3 + len(y)))
-    for side in range(2 if np.any(abs(tangent - chord) > abs(tangent) / 2) else 1):
-        slope = tangent if side else chord
-        shift = NUDGE * irregular(size + abs(slope) * span, 9)
+    t, y, t_new, powers = step
+    shift = NUDGE * irregular(size + abs(powers.sum(axis=0) / (t_new - t)) * span, 9)
+    exponents = np.arange(1.0, len(powers) + 1)
 
-        def on_line(function: Any, start: Any, slope: Any = slope) -> Any:
-            return lambda at: function(at, start + (at - t) * slope)
+    def on_path(function: Any, start: Any) -> Any:
+        return lambda at: function(at, start + ((at - t) / (t_new - t)) ** exponents @ powers)
 
-        found, is_noisy = moving_jumps(on_line(fun, y), on_line(moved, y + shift), t, t_new, size / span, rtol, called)
-        was_noisy = was_noisy or is_noisy
-        for before, after in found:
-            # The state keeps clear of the jump, which compiled code and NumPy may put a rounding error apart.
-            state = y + (before - t - np.copysign(1e-14 * span, t_new - t)) * slope
-            row = np.concatenate(([before, after, 1.0 - side], state))
-            rows = np.concatenate((rows, row[None]))
-    return rows, was_noisy
+    return moving_jumps(on_path(fun, y), on_path(moved, y + shift), t, t_new, size / span, rtol, called)

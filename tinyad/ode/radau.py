@@ -17,7 +17,7 @@ from tinyad.ode.control import EPSILON, MAX_FACTOR, MIN_FACTOR, SAFETY, first_st
 C = np.array([(4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1])
 POWERS = np.arange(1.0, 4.0)
 A = (C[:, None] ** POWERS / POWERS) @ np.linalg.inv(C[:, None] ** (POWERS - 1))
-_INTERPOLANT = np.linalg.inv(C[:, None] ** POWERS)
+INTERPOLANT = np.linalg.inv(C[:, None] ** POWERS)
 ERROR = np.array([-13 - 7 * 6**0.5, -13 + 7 * 6**0.5, -1]) / 3
 _MAX_ITERATIONS = 6
 _UNKNOWN = np.float64(np.nan)
@@ -171,7 +171,7 @@ def steps(
             length, needs_factors, was_rejected = abs(h) * np.fmax(factor, MIN_FACTOR), True, True
             continue
 
-        polynomial[:] = _INTERPOLANT @ z
+        polynomial[:] = INTERPOLANT @ z
         yield t_new, y_new, lambda: polynomial
         needs_jacobian = iterations > 2 and rate > 1e-3
         needs_factors, is_new_step, is_jacobian_fresh = needs_jacobian or factor >= 1.2, True, False

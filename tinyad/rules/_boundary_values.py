@@ -86,9 +86,9 @@ def _has_moving_jump(bind: Function, constants: Any, x: Any, y: Any, p: Any, tol
     functions, span = (at_one_place(bind(constants)[0], p), at_one_place(bind(moved)[0], moved_p)), x[-1] - x[0]
     size = abs(y).max(axis=1) + (0 if y.any() else 1)
     with np.errstate(all="ignore"):
-        chords = ((x[k], y[:, k], x[k + 1], y[:, k + 1]) for k in range(len(x) - 1))
+        chords = ((x[k], y[:, k], x[k + 1], np.diff(y[:, k : k + 2]).T) for k in range(len(x) - 1))
         rows = np.concatenate([crossings(*functions, chord, size, span, tolerance, NOWHERE)[0] for chord in chords])
-    places = rows[rows[:, 2] == 1, 0]
+    places = rows[:, 0]
     return bool(np.any(np.minimum(places - x[0], x[-1] - places) > 1e-9 * span))
 
 

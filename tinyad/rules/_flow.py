@@ -123,16 +123,20 @@ class Flow:
         direction, pieces, wanted = np.sign(last - first), [], stop_gradient(times)
         initial = np.append(first, stop_gradient(y))
         span = direction * (plan.visited[-1] - plan.visited[0])
-        if any(unfollowed(sticks, self._constant, row[0], row[3:], span) for row in distinct(jumps, span)):
+        if any(unfollowed(sticks, self._constant, row[0], row[4 : 4 + len(y)], span) for row in jumps):
             raise NoDerivative(
                 "Its solution sticks to a jump of the right-hand side, as with dry friction. "
                 "Stop there with a terminal event, and go on with the equations that hold while it sticks."
             )
-        for row in distinct(jumps[jumps[:, 2] == 1], span):
-            is_before = direction * (times - row[1]) <= 0
-            *states, y = self._march(start, y, np.append(times[is_before], row[0]), mesh, plan)
-            y = y + self._jump_term(y, row, span, plan.rtol.min())
-            start, times, mesh = row[1], times[~is_before], mesh[direction * (mesh - row[1]) > 0]
+        if len(mesh) and mesh[-1] != last:
+            raise NotIntegrable("its function has too many jumps, or too much noise")
+        for row in distinct(jumps, span):
+            (before, after, stop, resume), (state, slope) = row[:4], np.split(row[4:], 2)
+            is_before, stop = direction * (times - after) <= 0, stop if direction * (stop - start) > 0 else start
+            *states, y = self._march(start, y, np.append(times[is_before], stop), mesh, plan)
+            y = y + self._jump_term(y, before, state, slope, span, plan.rtol.min())
+            y = with_derivative_of(state + (resume - before) * slope, y)  # which is surely on the far side
+            start, times, mesh = resume, times[~is_before], mesh[direction * (mesh - resume) > 0]
             pieces += states
         states = np.vstack([*pieces, self._march(start, y, times, mesh, plan)])
         if len(doubts) or not self._compiles:  # only compiled code tells whether it rounds
@@ -140,10 +144,9 @@ class Flow:
             unfollowed(_refuse_stairs, self._bind, stop_gradient(self._parameters), rows)
         return states.T
 
-    def _jump_term(self, y: Any, row: Any, span: float, rtol: float) -> Any:
-        """`row` is one of `jumps.crossings`. The solution comes up to it in a straight line."""
-        bind, point = self._bind, np.concatenate([row[3:], stop_gradient(self._parameters)])
-        t, n, incoming = row[0], len(y), unfollowed(self._constant, row[0], row[3:])
+    def _jump_term(self, y: Any, t: float, state: Any, incoming: Any, span: float, rtol: float) -> Any:
+        """The solution comes up to the jump in a straight line, and `y` has the derivative of its `state` there."""
+        bind, n, point = self._bind, len(y), np.concatenate([state, stop_gradient(self._parameters)])
 
         def function_for(variables: Any) -> Function:
             rate = bind(variables[n:])

@@ -78,7 +78,8 @@ def _places(
         usual = np.nan_to_num(np.median([abs(function(x)) for x in points], axis=0), posinf=0)
         for a, b in itertools.pairwise(points):
             span = np.copysign(max(abs(b - a), 1e-2 * abs(a)), b - a)
-            found += [(x, span) for x, _ in distinct(moving_jumps(function, moved, a, b, usual, rtol, called)[0], span)]
+            rows, _ = moving_jumps(function, moved, a, b, usual, rtol, called)
+            found += [(row[0], span) for row in distinct(rows, span)]
     return found
 
 
@@ -136,7 +137,7 @@ class _Jump:
     def _found(self, variables: Any) -> tuple[Any, Any]:
         function, nothing = self._function_for(variables), np.zeros(len(self._size))
         window = self._t - self._window, self._t + self._window
-        times, _ = moving_jumps(function, lambda t: nothing, *window, self._size, self._rtol, NOWHERE)
+        times = moving_jumps(function, lambda t: nothing, *window, self._size, self._rtol, NOWHERE)[0][:, :2]
         return times, np.reshape([function(b) - function(a) for a, b in times], (len(times), len(nothing)))
 
     def movers(self, group: Any) -> Iterator[int]:
