@@ -21,9 +21,9 @@ _MAX_PROBES = 2  # each is a probe of the last, for one more order
 _STRIDE = 3  # how many of the value's steps one step may span, so that it misses nothing which they found
 _PATIENCE = 10  # how many times as many steps as the value it may take
 _MAX_BYTES = 4e9
-_HOP = 1e-9  # of the whole interval. A high jump that is so near is crossed in a straight line
+_HOP = 1e-9  # of the scale of time. A high jump that is so near is crossed in a straight line
+_SCALE = 1000  # times the longest step so far is that scale, if the whole interval is longer
 _STEPS_PER_JUMP = 32  # to spare, for closing in on it
-_MAX_CHATTER = 16  # so many hops, with hardly any time between them, will not end
 
 
 class Plan(NamedTuple):
@@ -65,8 +65,8 @@ def find_mesh(
     """The times at which steps end, the `jumps` that move but for any at either end, and `doubts`.
 
     `rate(t, y, constants)` is given a tuple of all the floats that it uses, and `roughness` is `(may_jump, may_round)`.
-    A row of `jumps` has the times just before and after it, those at which to stop for it and to go on, the state and
-    its slope. If the jumps follow each other without end, the steps stop short.
+    A row of `jumps` has the times just before and after it, those at which to stop for it and to go on, the scale of
+    time, the state and its slope. The steps stop short if the solution sticks to the last.
     A row of `doubts` has a time and a state at which it rounds and is noisy, so that the noise may be a staircase.
     """
     may_jump, may_round = roughness
@@ -88,7 +88,7 @@ def find_mesh(
         is_free = ahead == plan.visited[0] or ahead == plan.visited[-1]
         return np.minimum(plan.max_step, np.inf if is_free else np.maximum(abs(ahead - t), shortest_step(t, end)))
 
-    def steps(t: Any, state: Any, first: Any, barrier: Any) -> Any:
+    def steps(t: Any, state: Any, first: Any, barrier: Any, hop: Any) -> Any:
         def limit(t: Any) -> Any:
             return np.minimum(longest(t), 2 * abs(barrier - t) + hop if (barrier - t) * (end - t) > 0 else np.inf)
 
@@ -97,53 +97,63 @@ def find_mesh(
         return explicit.steps(both, t, state, end, rtol, atol, limit, first, explicit.tableau(plan.method), may_jump)
 
     span, direction = np.maximum(plan.visited[-1] - plan.visited[0], abs(end - start)), np.sign(end - start)
-    hop = _HOP * span + 10 * shortest_step(np.maximum(abs(start), abs(end)), np.inf)
-    mesh, count, jumps, doubts = np.full(64, start), 1, np.zeros((0, 4 + 2 * n)), np.zeros((0, 1 + n))
-    moved, first, barrier, chatter, is_cut = nudged(constants) if may_jump else None, np.float64(0), start, 0, True
-    while is_cut and chatter <= _MAX_CHATTER:
+    mesh, count, jumps, doubts = np.full(64, start), 1, np.zeros((0, 5 + 2 * n)), np.zeros((0, 1 + n))
+    moved, first, barrier, scale = nudged(constants) if may_jump else None, np.float64(0), start, np.float64(0)
+    hopped, is_cut, is_stuck = np.float64(np.inf), True, False
+    while is_cut and not is_stuck:
         is_cut = False
-        for t_new, reached, interpolant in steps(mesh[count - 1], state.copy(), first, barrier):
+        for t_new, reached, interpolant in steps(mesh[count - 1], state.copy(), first, barrier, _hop(barrier, scale)):
             t, after = mesh[count - 1], reached.copy()
             if may_jump:
                 size = abs(state[:n]) + np.minimum(atol[:n] / rtol[:n], 1.0)
-                tolerance = 0.0 if may_round else np.maximum(rtol[:n], atol[:n] / size).min()
-                step, search = (t, state[:n], t_new, interpolant()[:, :n]), (size, span, tolerance, plan.called)
-                rows, distance, is_noisy = _jumps_in(fun, lambda t, y: rate(t, y, moved), step, search, hop, start, end)
+                search = size, span, 0.0 if may_round else np.maximum(rtol[:n], atol[:n] / size).min(), plan.called
+                scale = np.minimum(np.maximum(scale, _SCALE * abs(t_new - t)), span)
+                step, hop = (t, state[:n], t_new, interpolant()[:, :n]), _hop(t, scale)
+                rows, distance, is_noisy = _jumps_in(fun, lambda t, y: rate(t, y, moved), step, search, scale, start, end)
                 is_cut = distance < np.inf
-                if hop < distance < np.inf:
+                if is_cut and distance > hop:
                     first, barrier = 0.9 * distance, t + direction * distance
                     break
                 if is_cut:
                     t_new, first, barrier = step_end(t, 2 * hop, end), np.float64(0), start
                     after[:] = state + (t_new - t) * both(t, state)
-                chatter = 0 if abs(t_new - t) > 100 * hop else chatter + int(is_cut)
+                if is_cut and len(rows):
+                    # If both sides lead to the jump, the faster one takes no longer than a hop to come back.
+                    is_stuck, hopped = abs(t - hopped) < 2 * hop, t_new
+                    if is_stuck:
+                        break
                 jumps = np.concatenate((jumps, rows)) if len(rows) else jumps
                 if may_round and is_noisy:
                     doubts = np.concatenate((doubts, np.concatenate(([t_new], after[:n]))[None]))
             mesh = with_room(mesh, count)
             mesh[count], state[:], count = t_new, after, count + 1
             spare = plan.spare_steps + _STEPS_PER_JUMP * min(len(jumps), 1000 + len(plan.visited))
-            if count > _PATIENCE * len(plan.visited) + spare:
-                is_cut = False
+            is_spent = count > _PATIENCE * len(plan.visited) + spare
+            if is_cut or is_spent:
+                is_cut = not is_spent
                 break
-            if is_cut:
-                break
-    if mesh[count - 1] != end and chatter <= _MAX_CHATTER:
+    if mesh[count - 1] != end and not is_stuck:
         raise NotIntegrable("the derivative of the solution cannot be integrated to the tolerance")
     return mesh[1:count], jumps, doubts
 
 
 @also_compiled
-def _jumps_in(fun: Any, moved: Any, step: Any, search: Any, hop: Any, start: Any, end: Any) -> tuple[Any, Any, bool]:
+def _hop(t: Any, scale: Any) -> Any:
+    return _HOP * scale + 100 * EPSILON * abs(t)
+
+
+@also_compiled
+def _jumps_in(fun: Any, moved: Any, step: Any, search: Any, scale: Any, start: Any, end: Any) -> tuple[Any, Any, bool]:
     """The rows of `find_mesh` for a step, the time until its first high jump or inf, and whether it has noise.
 
-    If that time is at most `hop`, the rows are those of a straight step that is twice as long as that.
+    If that time is at most a `_hop`, the rows are those of a straight step that is two of them long.
     """
     t, y, t_new, powers = step
+    hop = _hop(t, scale)
     path, tangent, distance = powers.copy(), fun(t, y), np.float64(np.inf)
     # A solution may stick to a jump without passing it. So if the chord is far from its tangent, both are searched.
     is_bent = np.any(abs(tangent - powers.sum(axis=0) / (t_new - t)) > abs(tangent) / 2)
-    rows, was_noisy = np.zeros((0, 4 + 2 * len(y))), False
+    rows, was_noisy = np.zeros((0, 5 + 2 * len(y))), False
     for kind in np.arange(3):
         is_tangent, is_hop = kind == 1, kind == 2
         if (is_tangent and (distance < np.inf or not is_bent)) or (is_hop and distance > hop):
@@ -161,8 +171,8 @@ def _jumps_in(fun: Any, moved: Any, step: Any, search: Any, hop: Any, start: Any
             if not is_tangent:
                 change, slope = interpolated(path, (before - t) / (last - t))
                 # The state keeps clear of the jump, which compiled code and NumPy may put a rounding error apart.
-                state = y + change - 1e-14 * search[1] * slope / abs(last - t)
-                times = [before, after, t if is_hop else before, last if is_hop else after]
+                state = y + change - 1e-14 * scale * slope / abs(last - t)
+                times = [before, after, t if is_hop else before, last if is_hop else after, scale]
                 rows = np.concatenate((rows, np.concatenate((times, state, slope / (last - t)))[None]))
     return rows, distance, was_noisy
 

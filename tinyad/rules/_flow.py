@@ -24,10 +24,14 @@ from tinyad.recorder.rules import (
     with_derivative_of,
 )
 from tinyad.rules._callbacks import Function, NoDerivative, packed, unpacked
-from tinyad.rules._jumps import distinct, jump_term, sticks
+from tinyad.rules._jumps import distinct, jump_term
 from tinyad.rules._stairs import few, refuse_stairs
 
 _SPARE_RECORDED_STEPS = 100  # they are slow, so Radau is tried sooner
+_STICKS = (
+    "Its solution sticks to a jump of the right-hand side, as with dry friction. "
+    "Stop there with a terminal event, and go on with the equations that hold while it sticks."
+)
 _LONG = 17  # compiled code is specialised to shorter arrays
 replaces(solved_stages)(follow_into)  # its arguments are constant, so it then runs unfollowed
 
@@ -65,6 +69,8 @@ class Flow:
         self._times, self._states = np.array([start], float), packed(y0, is_complex)[:, None]
         tolerances = np.maximum(stop_gradient(rtol), 100 * EPSILON), stop_gradient(atol)
         rtol, atol = (np.tile(np.zeros(len(y0)) + tolerance, 1 + is_complex) for tolerance in tolerances)
+        self.ends_between: Function = lambda before, after: False  # two pairs of a time and a state
+        self._end: Any = None  # the pair just before that, once it is found
         self._control = rtol, atol, float(stop_gradient(max_step)), _padded(np.sort(visited)), _padded(called)
 
     def remember(self, times: Any, order: int) -> None:
@@ -72,7 +78,9 @@ class Flow:
         if not len(times):
             return
         states = self._from(0, times, order)
-        self._times, self._states = np.concatenate([self._times, times]), np.hstack([self._states, states])
+        kept = ~self._is_past_end(times)
+        self._times = np.concatenate([self._times, times[kept]])
+        self._states = np.hstack([self._states, states[:, kept]])
 
     def __call__(self, times: Any) -> Any:
         """A column for each time."""
@@ -82,6 +90,8 @@ class Flow:
         """The Taylor polynomial of the solution as it comes up to a constant time, where it may meet a jump."""
         before = time + 1e-9 * (stop_gradient(self._times[0]) - time)
         y, derivative, terms = self._at(np.array([before]))[:, 0], self._rate, []
+        if self._is_past_end(before):
+            (before, y), time = self._end, self._end[0]
         for order in range(1, derivative_order() + 1):
             terms.append(derivative(before, y) / math.factorial(order))
             derivative = _along(self._rate, derivative)
@@ -94,6 +104,10 @@ class Flow:
             return unpacked(total, is_complex)
 
         return polynomial
+
+    def _is_past_end(self, times: Any) -> Any:
+        start, end = stop_gradient(self._times[0]), self._end[0] if self._end else np.nan
+        return (stop_gradient(times) - end) * (end - start) > 0
 
     def _at(self, times: Any) -> Any:
         states, start = np.zeros((len(self._states), len(times))), self._times[0]
@@ -121,24 +135,24 @@ class Flow:
         y = y + unfollowed(_head_start, self._constant, first, stop_gradient(y), last)
         mesh, jumps, doubts = self._mesh(first, stop_gradient(y), last, plan)
         direction, pieces, wanted = np.sign(last - first), [], stop_gradient(times)
-        initial = np.append(first, stop_gradient(y))
-        span = direction * (plan.visited[-1] - plan.visited[0])
-        if any(unfollowed(sticks, self._constant, row[0], row[4 : 4 + len(y)], span) for row in jumps):
-            raise NoDerivative(
-                "Its solution sticks to a jump of the right-hand side, as with dry friction. "
-                "Stop there with a terminal event, and go on with the equations that hold while it sticks."
-            )
-        if len(mesh) and mesh[-1] != last:
-            raise NotIntegrable("its function has too many jumps, or too much noise")
-        for row in distinct(jumps, span):
-            (before, after, stop, resume), (state, slope) = row[:4], np.split(row[4:], 2)
+        initial, is_stuck = np.append(first, stop_gradient(y)), len(mesh) and mesh[-1] != last
+        for row in distinct(jumps, jumps[:, 4]):
+            (before, after, stop, resume, scale), (state, slope) = row[:5], np.split(row[5:], 2)
             is_before, stop = direction * (times - after) <= 0, stop if direction * (stop - start) > 0 else start
             *states, y = self._march(start, y, np.append(times[is_before], stop), mesh, plan)
-            y = y + self._jump_term(y, before, state, slope, span, plan.rtol.min())
-            y = with_derivative_of(state + (resume - before) * slope, y)  # which is surely on the far side
-            start, times, mesh = resume, times[~is_before], mesh[direction * (mesh - resume) > 0]
-            pieces += states
-        states = np.vstack([*pieces, self._march(start, y, times, mesh, plan)])
+            start, times, pieces = resume, times[~is_before], pieces + states
+            near, far = ((t, state + (t - before) * slope) for t in (2 * row[2] - resume, resume))
+            if self.ends_between(*((t, unpacked(x, self._is_complex)) for t, x in (near, far))):
+                self._end = t, y = near[0], with_derivative_of(near[1], y)
+                pieces += list(y + np.outer(times - t, self._rate(t, y)))  # the value may take a little longer
+                break
+            y = y + self._jump_term(y, before, state, slope, direction * scale, plan.rtol.min())
+            y, mesh = with_derivative_of(far[1], y), mesh[direction * (mesh - resume) > 0]
+        else:
+            if is_stuck:
+                raise NoDerivative(_STICKS)
+            pieces += [self._march(start, y, times, mesh, plan)]
+        states = np.vstack(pieces)
         if len(doubts) or not self._compiles:  # only compiled code tells whether it rounds
             rows = np.vstack([initial, doubts, np.column_stack([wanted, stop_gradient(states)])])
             unfollowed(_refuse_stairs, self._bind, stop_gradient(self._parameters), rows)
@@ -206,4 +220,6 @@ def _along(rate: Function, function: Function) -> Function:
 def _head_start(rate: Function, t: float, y: Any, end: float) -> Any:
     """A rounding error's worth of the solution, so that one which starts on a jump is seen on its far side only."""
     f = np.nan_to_num(rate(t, y), posinf=0, neginf=0)
-    return np.sign(end - t) * min(1e-13 * abs(end - t), 1e-13 * float(abs(y).max()) / (float(abs(f).max()) or 1)) * f
+    h = np.sign(end - t) * min(1e-13 * abs(end - t), 1e-13 * float(abs(y).max()) / (float(abs(f).max()) or 1))
+    setting_off = np.sign(np.nan_to_num(h * rate(t + h, y + h * f)))
+    return np.where(f == 0, 4 * EPSILON * abs(y) * setting_off, h * f)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,10 @@ from tinyad.rules._implicit import root_of
 from tinyad.rules._scipy_private import set_state, tolerances
 
 _FAILED = "It did not reach the end of its interval, so there is no solution to differentiate."
+_TOUCHES = "The solution only touches one of its events, or that is not smooth, so its time has no derivative."
 _ODEINT_TOLERANCE = 1.49012e-8
 _TIGHT = 1e-7  # below this relative tolerance, a method of high order makes fewer calls
+_MAX_CORRECTIONS = 6  # of the time of an event
 _CALLS_PER_STEP = {"RK45": 5, "DOP853": 12}  # at distinct times. Other methods make at most 3
 
 
@@ -62,20 +65,22 @@ def _with_derivatives(result: Any, given: dict[str, Any], options: dict[str, Any
     fields: dict[str, Any] = {}
 
     found = [float(time) for times in result.t_events or () for time in times]
+    events = [given["events"]] if callable(given["events"]) else given["events"]
     if result.status == 1:
         end = max(found, key=lambda time: abs(time - start))
+        last = next(event for event, times in zip(events, result.t_events, strict=True) if end in times)
+        flow.ends_between = functools.partial(_is_final, last, args)
     if found or result.sol:
         inside = steps[(steps - start) * (end - steps) > 0]
-        flow.remember(inside[:: 2 if end > start else -2], order)
+        between = inside[:-1] + 0.487 * np.diff(inside)  # a jump would go unseen at one, so they are not round
+        flow.remember(between[:: 2 if end > start else -2], order)
     if result.sol:
         fields["sol"] = _DenseOutput(result.sol, flow, [given, options], None)
     final: list[Any] = []  # the state at a terminal event
     if found:
-        events, fields["t_events"], fields["y_events"] = given["events"], [], []
-        for event, times, states in zip(
-            [events] if callable(events) else events, result.t_events, result.y_events, strict=True
-        ):
-            met = [_event(event, args, flow, float(time), given) for time in times]
+        fields["t_events"], fields["y_events"] = [], []
+        for event, times, states in zip(events, result.t_events, result.y_events, strict=True):
+            met = [_event(event, args, flow, float(time), steps, np.min(control[0]), given) for time in times]
             fields["t_events"].append(np.array([time for time, _ in met]))
             fields["y_events"].append(with_derivative_of(states, np.array([y for _, y in met])) if met else states)
             if result.status == 1 and met and times[-1] == end:
@@ -97,15 +102,28 @@ def _stretched(times: Any, start: Any, end: Any) -> Any:
     return with_derivative_of(times, (1 - share) * start + share * end)
 
 
-def _event(event: Function, args: Any, flow: Flow, time: float, given: Any) -> tuple[Any, Any]:
-    """Its time and its state."""
-    solution = flow.around(time)
+def _is_final(event: Function, args: Any, before: Any, after: Any) -> bool:
+    """Whether it ends the solution between two pairs of a time and a state."""
+    old, new = (stop_gradient(event(*pair, *args)) for pair in (before, after))
+    return bool(getattr(event, "terminal", 0) == 1 and old * new < 0 <= getattr(event, "direction", 0) * new)
+
+
+def _event(event: Function, args: Any, flow: Flow, time: float, steps: Any, rtol: Any, given: Any) -> tuple[Any, Any]:
+    """Its time and its state. After a jump the value's time may be far off, so Newton's method finds the flow's own."""
+    own, scale = time, np.sort(abs(steps - time))[:4].max()  # about a step
     try:
-        time = root_of(lambda t: event(t, solution(t), *args), time)
+        for _ in range(_MAX_CORRECTIONS):
+            solution, h = flow.around(own), 1e-6 * scale + 1e-13 * abs(own)
+            low, high = (np.float64(stop_gradient(event(t, solution(t), *args))) for t in (own, own + h))
+            shift = low * h / (low - high) if low != high else 0.0
+            if not max(rtol, 1e-6) * scale + 1e-8 * abs(own - steps).max() < abs(shift):
+                root = root_of(lambda t, solution=solution: event(t, solution(t), *args), own)
+                return with_derivative_of(time, root), solution(root)
+            own = float(np.clip(own + shift, steps[0] - scale, steps[-1] + scale))
+        raise NoDerivative(_TOUCHES)
     except UnsupportedError as error:
-        reason = "The solution only touches one of its events, or that is not smooth, so its time has no derivative."
-        time = barred(time, integrate.solve_ivp, given, reason if isinstance(error, NoDerivative) else error)
-    return time, solution(time)
+        root = barred(time, integrate.solve_ivp, given, _TOUCHES if isinstance(error, NoDerivative) else error)
+        return root, flow.around(time)(root)
 
 
 class _DenseOutput:

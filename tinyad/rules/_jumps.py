@@ -18,17 +18,22 @@ from tinyad.rules._stairs import few, is_smoothed, refuse_stairs
 
 _SPLIT = "Split the problem there: with `points` for an integral, and with `t_span` or a terminal event for an ODE."
 _WINDOW = 1e-5  # of the whole interval. The jump is moved about within it
-_TOGETHER = 1e-11  # jumps that are relatively so close are one
+_UNLIKE = 0.618
+_CLOSE = 1e-11  # of that too. So far from a jump, the function is surely on one side
+_TOGETHER = 100  # jumps that lie within so many times that are one
 
 
-def distinct(rows: Any, span: float) -> Iterator[Any]:
+def distinct(rows: Any, spans: Any) -> Iterator[Any]:
     """Those rows of `moving_jumps` that do not go with the one before."""
-    times = [np.inf, *rows[:, 0]]
-    return (row for row, last in zip(rows, times, strict=False) if abs(row[0] - last) > _close(row[0], span))
+    last = np.inf
+    for row, span in zip(rows, np.broadcast_to(spans, len(rows)), strict=True):
+        if abs(row[0] - last) > _TOGETHER * _close(row[0], span):
+            last = row[0]
+            yield row
 
 
 def _close(t: float, span: float) -> float:
-    return _TOGETHER * abs(span) + 64 * EPSILON * abs(t)
+    return _CLOSE * abs(span) + 64 * EPSILON * abs(t)
 
 
 def jump_term(function_for: Function, variables: Any, scales: Any, t: float, span: float, rtol: float) -> Any:
@@ -83,19 +88,6 @@ def _places(
     return found
 
 
-def sticks(rate: Function, t: float, y: Any, span: float) -> bool:
-    """Whether the slope before a jump does not lead over it, or the slope after it leads back.
-
-    Following either slope then changes the right-hand side by as much over a short time as over a longer one.
-    """
-    incoming, changes = rate(t, y), []
-    for h in (1e-9 * span, 1e-8 * span):
-        outgoing = rate(t + h, y + h * incoming)
-        changes.append(np.abs([rate(t - h, y - h * incoming) - incoming, rate(t + h, y + h * outgoing) - outgoing]))
-    size = abs(incoming) + abs(outgoing)
-    return bool(np.any((changes[0] > changes[1] / 2) & (changes[0] > LOUD * size + 1e-12 * size.max())))
-
-
 def _slopes(
     function_for: Function, point: Any, scales: Any, t: float, span: float, rtol: float
 ) -> tuple[Any, Any, bool]:
@@ -107,13 +99,14 @@ def _slopes(
 
     function, close = guarded(point), _close(t, span)
     size = np.nanmax([abs(function(t + offset)) for offset in (-close, close, -_WINDOW * span, _WINDOW * span)], axis=0)
-    height = function(t + close) - function(t - close)
+    jump = _Jump(guarded, point, scales, t, span, size, rtol)
+    before, after = t + jump.offsets.min(initial=0) - close, t + jump.offsets.max(initial=0) + close
+    height = function(after) - function(before)
     is_noise = bool(np.all(abs(height) <= np.clip(32 * rtol, FINE, LOUD) * size))
     try:
-        jump = _Jump(guarded, point, scales, t, span, size, rtol)
         moving = list(jump.movers(np.arange(len(point))))
         direction = scales * np.isin(np.arange(len(point)), moving[:1])
-        if moving and is_smoothed(lambda variables: function_for(variables)(t + close), point, direction, height):
+        if moving and is_smoothed(lambda variables: function_for(variables)(after), point, direction, height):
             return np.zeros(0, int), None, True
         return np.array(moving, int), np.array([jump.slope(k) for k in moving]).T, is_noise
     except NoDerivative:
@@ -129,10 +122,11 @@ class _Jump:
         self, function_for: Function, point: Any, scales: Any, t: float, span: float, size: Any, rtol: float
     ) -> None:
         self._function_for, self._point, self._scales, self._t, self._size = function_for, point, scales, t, size
-        self._window, self._rtol, self._least, close = _WINDOW * span, rtol, least_jump(rtol) * size, _close(t, span)
-        while abs((found := self._found(point))[0] - t).max(initial=0) > 2 * close and abs(self._window) > 100 * close:
-            self._window /= 10
-        self._offsets, self._heights = found[0] - t, found[1]
+        self._window, self._rtol, self._least = _WINDOW * span, rtol, least_jump(rtol) * size
+        reach = _TOGETHER * _close(t, span)
+        while abs((found := self._found(point))[0] - t).max(initial=0) > reach and abs(self._window) > reach:
+            self._window = np.copysign(max(abs(self._window) / 10, reach), span)
+        self.offsets, self._heights = found[0] - t, found[1]
 
     def _found(self, variables: Any) -> tuple[Any, Any]:
         function, nothing = self._function_for(variables), np.zeros(len(self._size))
@@ -145,21 +139,28 @@ class _Jump:
         variables = self._point.copy()
         variables[group] += NUDGE * irregular(self._scales[group], 0)
         function = self._function_for(variables)
-        heights = np.array([function(b) - function(a) for a, b in self._t + self._offsets])
+        heights = np.array([function(b) - function(a) for a, b in self._t + self.offsets])
         if len(heights) and np.any(abs(heights - self._heights) > 1e-3 * abs(self._heights) + self._least):
             for part in np.array_split(group, 2) if len(group) > 1 else ():
                 yield from self.movers(part)
             yield from group if len(group) == 1 else ()
 
     def slope(self, k: int) -> Any:
-        """By central differences, with a step that keeps the jump in the window and its motion linear."""
-        middle, height = self._offsets.mean(axis=1) @ self._heights, self._heights.sum(axis=0)
-        rounding = 64 * EPSILON * (abs(self._t) + abs(self._window)) * self._size
-        for step in NUDGE * self._scales[k] * 30.0 ** -np.arange(5):
-            moments, shift = [], step * np.eye(1, len(self._point), k)[0]
-            for times, heights in (self._found(self._point + shift), self._found(self._point - shift)):
+        """By a difference to either side, with a step that keeps the jump in the window and its motion linear.
+
+        The two are of unlike length, so that they disagree where the motion is lost in rounding.
+        """
+        middle, height = self.offsets.mean(axis=1) @ self._heights, self._heights.sum(axis=0)
+        rounding, has_moved = 64 * EPSILON * (abs(self._t) + abs(self._window)) * self._size, False
+        for step in NUDGE * self._scales[k] * 30.0 ** np.array([0, 1, -1, -2, -3, -4]):
+            slopes = []
+            for shift in (step, -_UNLIKE * step):
+                times, heights = self._found(self._point + shift * np.eye(1, len(self._point), k)[0])
                 if np.all(abs(heights.sum(axis=0) - height) <= 1e-3 * abs(height) + 10 * self._least):
-                    moments.append((times.mean(axis=1) - self._t) @ heights - middle)
-            if len(moments) == 2 and np.all(abs(sum(moments)) <= 1e-3 * abs(moments[0] - moments[1]) + rounding):
-                return (moments[1] - moments[0]) / (2 * step)
+                    slopes.append((middle - (times.mean(axis=1) - self._t) @ heights) / shift)
+            if len(slopes) == 2:
+                slope, is_seen = (_UNLIKE * slopes[0] + slopes[1]) / (1 + _UNLIKE), np.any(abs(slopes[0]) > rounding / step)
+                if (is_seen or not has_moved) and np.all(abs(slopes[0] - slopes[1]) <= 2e-3 * abs(slope) + rounding / step):
+                    return slope
+                has_moved = True
         raise NoDerivative(f"Its function jumps at a place that does not move smoothly. {_SPLIT}")
