@@ -28,6 +28,7 @@ FINE = 1e-9  # a jump so high is found whatever the tolerance, since it may move
 _STRETCH = 512  # after so many parts, it looks whether they were noise. A kink takes about 50, and a jump 100
 _MAX_JUMPS, _MAX_BURSTS = 1000, 64
 _MAX_DEPTH = 64
+_OFF_GRID = 0.4523  # one more sample, since even stairs may lie on a line at the others
 _PLACES = np.arange(9.0)
 DIFFERENCES = np.concatenate([np.diff(np.eye(9), order, axis=0) for order in (7, 3)])
 """A jump shows in full in those of either order. The seventh are less moved by a curve, and the third by noise."""
@@ -96,13 +97,14 @@ def _misfit(value: Any, values: Any, sizes: Any, slack: Any, place: Any) -> Any:
 
 @also_compiled
 def moving_jumps(fun: Any, moved: Any, low: Any, high: Any, least: Any, rtol: Any, called: Any) -> Any:
-    """A row for each jump of `fun(t)` that `moved(t)` does not share: the times on either side, and its height.
+    """A row for each jump of `fun(t)` that `moved(t)` does not share: the times on either side, and two heights.
 
-    Both give vectors like `least`. A jump is measured against that, or against the function if that is larger.
+    Both give vectors like `least`. A jump is measured against that, or against the function if that is larger. Its
+    second height is measured against the function on its two sides alone.
     `called` has the times at which the solver called the function, ascending, and `rtol` is the solver's tolerance.
     With the rows it tells whether it passed over noise.
     """
-    found, count, sizes, slack = np.zeros((2, 3)), 0, np.maximum(least, 1e-300), np.zeros(len(least))
+    found, count, sizes, slack = np.zeros((2, 4)), 0, np.maximum(least, 1e-300), np.zeros(len(least))
     # These have a row for the part at each depth. A half takes five of its samples from the row above.
     samples, roughs, spreads = np.empty((_MAX_DEPTH, 9, len(least))), np.zeros(_MAX_DEPTH), np.zeros(_MAX_DEPTH)
     start, width, depth, shortest = 0.0, 1.0, 0, 4 * EPSILON * (abs(low) + abs(high)) / abs(high - low)
@@ -120,10 +122,10 @@ def moving_jumps(fun: Any, moved: Any, low: Any, high: Any, least: Any, rtol: An
         tolerance = max(noise, fine) if start + width <= noise_end else fine
         roughness = _roughness(values, sizes, 8 * shortest / width, slack)
         before, after = low + start * (high - low), low + (start + width) * (high - low)
-        call = np.searchsorted(called, min(before, after), "right")
-        while roughness <= tolerance and call < len(called) and called[call] < max(before, after):
-            place = 8 * (called[call] - before) / (after - before)
-            roughness, call = max(roughness, _misfit(fun(called[call]), values, sizes, slack, place)), call + 1
+        call, at = np.searchsorted(called, min(before, after), "right"), before + _OFF_GRID * (after - before)
+        while roughness <= tolerance and min(before, after) < at < max(before, after):
+            roughness = max(roughness, _misfit(fun(at), values, sizes, slack, 8 * (at - before) / (after - before)))
+            call, at = call + 1, called[call] if call < len(called) else np.inf
         spread = 0.0
         for j in range(len(sizes) if roughness > tolerance else 0):
             spread = max(spread, abs(values[8, j] - values[0, j]) / sizes[j])
@@ -138,6 +140,7 @@ def moving_jumps(fun: Any, moved: Any, low: Any, high: Any, least: Any, rtol: An
             if roughness > tolerance and spread > max(tolerance, spreads[max(depth - 12, 0)] / 10):
                 found, jump = with_room(found, count), values[8] - values[0]
                 found[count, 0], found[count, 1], found[count, 2] = before, after, spread
+                found[count, 3] = np.max(abs(jump) / (abs(values[0]) + abs(values[8]) + 1e3 * tolerance * sizes))
                 for k in range(2):
                     values[k] = moved(found[count, k])
                 count += int(np.any(abs(values[1] - values[0] - jump) > 1e-3 * abs(jump) + tolerance * sizes))

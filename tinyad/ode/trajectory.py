@@ -23,6 +23,7 @@ _PATIENCE = 10  # how many times as many steps as the value it may take
 _MAX_BYTES = 4e9
 _HOP = 1e-9  # of the scale of time. A high jump that is so near is crossed in a straight line
 _SCALE = 1000  # times the longest step so far is that scale, if the whole interval is longer
+_FEW = 4  # more low jumps in a step may be noise, so they do not count as high even if the slope is as low
 _STEPS_PER_JUMP = 32  # to spare, for closing in on it
 
 
@@ -107,19 +108,21 @@ def find_mesh(
             if may_jump:
                 size = abs(state[:n]) + np.minimum(atol[:n] / rtol[:n], 1.0)
                 search = size, span, 0.0 if may_round else np.maximum(rtol[:n], atol[:n] / size).min(), plan.called
-                scale = np.minimum(np.maximum(scale, _SCALE * abs(t_new - t)), span)
+                scale = np.maximum(scale, np.minimum(_SCALE * abs(t_new - t), span))
                 step, hop = (t, state[:n], t_new, interpolant()[:, :n]), _hop(t, scale)
                 rows, distance, is_noisy = _jumps_in(fun, lambda t, y: rate(t, y, moved), step, search, scale, start, end)
                 is_cut = distance < np.inf
                 if is_cut and distance > hop:
+                    if distance < 1e-6 * span and abs(0.9 * distance - first) < 0.01 * first:
+                        scale = 2 * distance / _HOP  # it has come no nearer, since the state is too coarse
                     first, barrier = 0.9 * distance, t + direction * distance
                     break
                 if is_cut:
-                    t_new, first, barrier = step_end(t, 2 * hop, end), np.float64(0), start
+                    t_new, barrier, gap = step_end(t, 2 * hop, end), start, abs(t - hopped)
+                    first = 2 * _FEW * (gap + hop) if 2 * _FEW * gap < scale / _SCALE else np.float64(0)  # or it guesses
                     after[:] = state + (t_new - t) * both(t, state)
-                if is_cut and len(rows):
                     # If both sides lead to the jump, the faster one takes no longer than a hop to come back.
-                    is_stuck, hopped = abs(t - hopped) < 2 * hop, t_new
+                    is_stuck, hopped = len(rows) > 0 and gap < 2 * hop, t_new if len(rows) else hopped
                     if is_stuck:
                         break
                 jumps = np.concatenate((jumps, rows)) if len(rows) else jumps
@@ -163,10 +166,10 @@ def _jumps_in(fun: Any, moved: Any, step: Any, search: Any, scale: Any, start: A
             path[0], path[1:] = (last - t) * tangent, 0.0
         found, is_noisy = crossings(fun, moved, (t, y, last, path), *search)
         rows, was_noisy = rows[:0] if is_hop else rows, was_noisy or is_noisy
-        for before, after, height in found:
+        for before, after, height, own_height in found:
             if before == start or abs(after - end) <= 32 * EPSILON * abs(end):
                 continue
-            if height > LOUD:
+            if height > LOUD or (own_height > 1e-3 and len(found) <= _FEW):
                 distance = np.minimum(distance, abs(before - t))
             if not is_tangent:
                 change, slope = interpolated(path, (before - t) / (last - t))

@@ -100,7 +100,7 @@ def _slopes(
     function, close = guarded(point), _close(t, span)
     size = np.nanmax([abs(function(t + offset)) for offset in (-close, close, -_WINDOW * span, _WINDOW * span)], axis=0)
     jump = _Jump(guarded, point, scales, t, span, size, rtol)
-    before, after = t + jump.offsets.min(initial=0) - close, t + jump.offsets.max(initial=0) + close
+    before, after = jump.times.min(initial=t) - close, jump.times.max(initial=t) + close
     height = function(after) - function(before)
     is_noise = bool(np.all(abs(height) <= np.clip(32 * rtol, FINE, LOUD) * size))
     try:
@@ -121,12 +121,16 @@ class _Jump:
     def __init__(
         self, function_for: Function, point: Any, scales: Any, t: float, span: float, size: Any, rtol: float
     ) -> None:
-        self._function_for, self._point, self._scales, self._t, self._size = function_for, point, scales, t, size
-        self._window, self._rtol, self._least = _WINDOW * span, rtol, least_jump(rtol) * size
-        reach = _TOGETHER * _close(t, span)
-        while abs((found := self._found(point))[0] - t).max(initial=0) > reach and abs(self._window) > reach:
+        self._function_for, self._point, self._t, self._size = function_for, point, t, size
+        coarseness = np.clip(1e-3 * abs(t / span), 1, 1000)  # of a time that is late, and so rounded more
+        self._window, self._nudges = coarseness * _WINDOW * span, coarseness * NUDGE * scales
+        self._rtol, self._least, reach = rtol, least_jump(rtol) * size, _TOGETHER * _close(t, span)
+        self.times, self._heights = self._found(point)
+        nearest = min(self.times[:, 0], key=lambda time: abs(time - t), default=t)
+        self._t = nearest if abs(nearest - t) < 100 * reach else t  # the rounding of a state may have shifted it
+        while abs(self.times - self._t).max(initial=0) > reach and abs(self._window) > reach:
             self._window = np.copysign(max(abs(self._window) / 10, reach), span)
-        self.offsets, self._heights = found[0] - t, found[1]
+            self.times, self._heights = self._found(point)
 
     def _found(self, variables: Any) -> tuple[Any, Any]:
         function, nothing = self._function_for(variables), np.zeros(len(self._size))
@@ -137,9 +141,9 @@ class _Jump:
     def movers(self, group: Any) -> Iterator[int]:
         """Most variables move nothing, so they are tried in groups."""
         variables = self._point.copy()
-        variables[group] += NUDGE * irregular(self._scales[group], 0)
+        variables[group] += irregular(self._nudges[group], 0)
         function = self._function_for(variables)
-        heights = np.array([function(b) - function(a) for a, b in self._t + self.offsets])
+        heights = np.array([function(b) - function(a) for a, b in self.times])
         if len(heights) and np.any(abs(heights - self._heights) > 1e-3 * abs(self._heights) + self._least):
             for part in np.array_split(group, 2) if len(group) > 1 else ():
                 yield from self.movers(part)
@@ -150,17 +154,18 @@ class _Jump:
 
         The two are of unlike length, so that they disagree where the motion is lost in rounding.
         """
-        middle, height = self.offsets.mean(axis=1) @ self._heights, self._heights.sum(axis=0)
+        middle, height = (self.times.mean(axis=1) - self._t) @ self._heights, self._heights.sum(axis=0)
         rounding, has_moved = 64 * EPSILON * (abs(self._t) + abs(self._window)) * self._size, False
-        for step in NUDGE * self._scales[k] * 30.0 ** np.array([0, 1, -1, -2, -3, -4]):
+        for step in self._nudges[k] * 30.0 ** np.array([0, 1, -1, -2, -3, -4]):
             slopes = []
             for shift in (step, -_UNLIKE * step):
                 times, heights = self._found(self._point + shift * np.eye(1, len(self._point), k)[0])
-                if np.all(abs(heights.sum(axis=0) - height) <= 1e-3 * abs(height) + 10 * self._least):
+                if len(times) and np.all(abs(heights.sum(axis=0) - height) <= 1e-3 * abs(height) + 10 * self._least):
                     slopes.append((middle - (times.mean(axis=1) - self._t) @ heights) / shift)
             if len(slopes) == 2:
-                slope, is_seen = (_UNLIKE * slopes[0] + slopes[1]) / (1 + _UNLIKE), np.any(abs(slopes[0]) > rounding / step)
-                if (is_seen or not has_moved) and np.all(abs(slopes[0] - slopes[1]) <= 2e-3 * abs(slope) + rounding / step):
+                slope, blur = (_UNLIKE * slopes[0] + slopes[1]) / (1 + _UNLIKE), rounding / step
+                is_lost = has_moved and np.all(abs(slope) <= blur)
+                if not is_lost and np.all(abs(slopes[0] - slopes[1]) <= 2e-3 * abs(slope) + blur):
                     return slope
                 has_moved = True
         raise NoDerivative(f"Its function jumps at a place that does not move smoothly. {_SPLIT}")
