@@ -5,6 +5,7 @@ import pytest
 from scipy import integrate
 
 import tinyad
+from tinyad.ode import jumps
 
 P = np.array([1.3, 0.7])
 
@@ -106,6 +107,10 @@ CASES = {
         lambda p: 1e10 * quad(lambda x: 1 + 1e-10 * (x < p[1]), 0, 1, epsabs=0, epsrel=1e-12),
         lambda p: p[1],
     ),
+    "low and fast": (
+        lambda p: 100 * final(lambda t, y: 1 + 1e-8 * (t < 0.5 + 1e6 * (p[1] - 0.7)), [0.0], rtol=1e-3)[0],
+        lambda p: p[1],
+    ),
     "low, among kinks": (
         lambda p: 1e6 * final(lambda t, y: np.interp(t, KNOTS, 1 + KNOTS**2) + 1e-6 * (t < p[1]), [0.0], rtol=1e-3)[0],
         lambda p: p[1],
@@ -127,7 +132,7 @@ CASES = {
 }
 QUICK = (
     *("too small for the solver to notice", "an integrand", "a tiny integrand", "low, at a tight tolerance"),
-    *("low, among kinks", "low, in noise", "low stairs", "a pulse on a stage"),
+    *("low, among kinks", "low, in noise", "low stairs", "low and fast", "a pulse on a stage"),
 )
 
 
@@ -137,6 +142,117 @@ QUICK = (
 def test_a_jump_that_moves_adds_its_term(name, recorded):
     solved, exact = CASES[name]
     np.testing.assert_allclose(tinyad.grad(solved)(P), tinyad.grad(exact)(P), 2e-5, 1e-6)
+
+
+def usual(rate, start, end=1.0, method="RK45", **options):
+    """At the default tolerances."""
+    return integrate.solve_ivp(rate, (0, end), start, method, **options).y[-1, -1]
+
+
+def heater(p, offset=0.0):
+    """It is turned down at the temperature `p[1]`. A sensor with a lag may tell that, in `y[0]`."""
+    return lambda t, y: (2.0 if y[0] - offset > p[1] else 4.0) - p[0] * (y[-1:] - offset)
+
+
+def switching_time(p):
+    return -np.log(1 - p[0] * p[1] / 4) / p[0]
+
+
+def heated(p):
+    return 2 / p[0] + (p[1] - 2 / p[0]) * np.exp(p[0] * (switching_time(p) - 1))
+
+
+def pushed_back(p):
+    """From rest at `p[1]`, by a force of constant size. It has crossed 0 three times."""
+    quarter = np.sqrt(2 * p[1] / p[0])
+    return -p[1] + p[0] * (6 - 6 * quarter) ** 2 / 2
+
+
+def bounced(p):
+    """Dropped from `p[1]` on a spring, which it has left again."""
+    speed, frequency = np.sqrt(19.6 * p[1]), np.sqrt(300 * p[0])
+    contact = (np.pi + 2 * np.arctan(9.8 / frequency / speed)) / frequency
+    return speed - 9.8 * (1 - speed / 9.8 - contact)
+
+
+def spring(p):
+    return usual(lambda t, y: [y[1], 300 * p[0] * np.maximum(-y[0], 0) - 9.8], [p[1], 0])
+
+
+def time_of(event, rate, start, method):
+    event.terminal = True
+    return integrate.solve_ivp(rate, (0, 5), start, method, events=event).t_events[0][0]
+
+
+def overflowed(p):
+    full = -np.log(1 - 0.3 * p[1] / p[0]) / 0.3
+    return (p[0] * full - p[1]) / 0.3 + p[1] * (2 - full)
+
+
+SET_OFF = {
+    **{
+        method: (lambda p, method=method: usual(heater(p), [0.0], method=method), heated)
+        for method in ("RK23", "RK45", "DOP853", "Radau", "BDF", "LSODA")
+    },
+    "odeint": (lambda p: integrate.odeint(heater(p), 0.0, [0, 1], tfirst=True, rtol=1e-3, atol=1e-6)[1, 0], heated),
+    "ode": (
+        lambda p: integrate.ode(heater(p)).set_integrator("dopri5", rtol=1e-3).set_initial_value([0]).integrate(1)[0],
+        heated,
+    ),
+    "backwards": (lambda p: usual(lambda t, y: -heater(p)(t, y), [0.0], -1.0), heated),
+    "dense output": (lambda p: integrate.solve_ivp(heater(p), (0, 2), [0.0], dense_output=True).sol(1)[0], heated),
+    "stiff": (
+        lambda p: usual(lambda t, y: [1e8 * (y[1] - y[0]), heater(p)(t, y)[0]], [0.0, 0], method="BDF"),
+        heated,
+    ),
+    "on a large state": (lambda p: usual(heater(p, 1e6), [1e6], method="DOP853"), heated),
+    "early in a long time": (
+        lambda p: usual(lambda t, y: [heater(p)(t, y[:1])[0], 1.0 * (y[0] <= p[1])], [0.0, 0], 1e10, "BDF"),
+        switching_time,
+    ),
+    "three crossings": (lambda p: usual(lambda t, y: [-p[0] * np.sign(y[1]), y[0]], [0, p[1]], 6.0), pushed_back),
+    "a tank that overflows": (
+        lambda p: usual(lambda t, y: [p[0] - 0.3 * y[0] if y[0] < p[1] else 0, y[0]], [0.0, 0], 2.0),
+        overflowed,
+    ),
+    "from rest on the jump": (
+        lambda p: usual(lambda t, y: [y[1], -p[0] - p[1] * (y[0] < 1)], [1.0, 0]),
+        lambda p: -p[0] - p[1],
+    ),
+    "a kink": (spring, bounced),
+    "an event after the jump": (
+        lambda p: time_of(lambda t, y: y[0] - 1.2, heater(p), [0.0], "RK45"),
+        lambda p: switching_time(p) + np.log((2 - p[0] * p[1]) / (2 - 1.2 * p[0])) / p[0],
+    ),
+    "an event where it would stick": (
+        lambda p: time_of(lambda t, y: y[0], lambda t, y: -p[0] * np.sign(y) - y / 2, p[1:], "RK45"),
+        lambda p: 2 * np.log(1 + p[1] / p[0] / 2),
+    ),
+}
+SLOW = ("RK23", "Radau", "LSODA", "odeint", "ode", "backwards", "dense output", "early in a long time")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.thorough if name in SLOW else ()) for name in SET_OFF]
+)
+def test_a_jump_that_the_state_sets_off_is_as_accurate_as_the_tolerance(name, recorded):
+    solved, exact = SET_OFF[name]
+    (value, gradient), expected = tinyad.value_and_grad(solved)(P), tinyad.grad(exact)(P)
+    assert value == solved(P)
+    np.testing.assert_allclose(gradient, expected, atol=2e-3 * abs(expected).max(), rtol=0)
+
+
+@pytest.mark.thorough
+def test_a_kink_compiles():
+    expected = tinyad.grad(bounced)(P)
+    np.testing.assert_allclose(tinyad.grad(tinyad.jit(spring))(P), expected, atol=2e-3 * abs(expected).max(), rtol=0)
+
+
+def test_even_stairs_are_no_line():
+    rows, _ = jumps.moving_jumps(
+        lambda t: np.floor([8 * t + 0.3]), lambda t: np.zeros(1), 0.0, 1.0, np.ones(1), 1e-3, jumps.NOWHERE
+    )
+    np.testing.assert_allclose(rows[:, 0], (np.arange(8) + 0.7) / 8)
 
 
 @pytest.mark.thorough
@@ -213,6 +329,7 @@ def test_low_jumps_that_cannot_be_followed_are_refused(solved, reason, recorded)
             ),
             "sticks",
         ),
+        (tinyad.grad(lambda p: usual(lambda t, y: p[0] if y[0] < p[1] else -1e-4, [0.0])), "sticks"),
         (tinyad.hessian(CASES["an integrand"][0]), "first derivative only"),
         (
             tinyad.grad(

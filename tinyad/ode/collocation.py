@@ -55,7 +55,17 @@ def step(fun: Any, constant: Any, t: Any, y: Any, h: Any, rtol: Any, atol: Any, 
 
 @also_compiled
 def steps(
-    fun: Any, probed: Any, t: Any, state: Any, end: Any, rtol: Any, atol: Any, longest: Any, first: Any, n: int, order: int
+    fun: Any,
+    probed: Any,
+    t: Any,
+    state: Any,
+    end: Any,
+    rtol: Any,
+    atol: Any,
+    longest: Any,
+    first: Any,
+    n: int,
+    order: int,
 ) -> Iterator[tuple[Any, Any, Any]]:
     """As `explicit.steps`, for a state with a solution of `fun` in its first `n` places, and then its derivatives."""
     length = first if first else np.float64(abs(end - t) / 1000)
@@ -77,5 +87,5 @@ def steps(
         error = rms(work / (atol + np.maximum(abs(state), abs(reached)) * rtol)) if has_converged else np.inf
         length = abs(h) * np.minimum(np.fmax(SAFETY * error**-0.25, MIN_FACTOR), MAX_FACTOR)
         if error <= 1:
-            yield t_new, reached, lambda: INTERPOLANT @ z
+            yield t_new, reached, lambda z=z: INTERPOLANT @ z
             t, state = t_new, reached

@@ -84,7 +84,16 @@ def _error(slopes: Any, h: Any, scale: Any, method: Tableau) -> Any:
 
 @also_compiled
 def steps(
-    fun: Any, t: Any, y: Any, end: Any, rtol: Any, atol: Any, longest: Any, first: Any, method: Tableau, is_wary: bool = False
+    fun: Any,
+    t: Any,
+    y: Any,
+    end: Any,
+    rtol: Any,
+    atol: Any,
+    longest: Any,
+    first: Any,
+    method: Tableau,
+    is_wary: bool = False,
 ) -> Iterator[tuple[Any, Any, Any]]:
     """Yields the time and the state after each step, and a function for its interpolant. Stops early if it fails.
 
@@ -96,7 +105,9 @@ def steps(
     slopes[0] = fun(t, y)
     if t == end:
         return
-    length = first_step(fun, t, y, slopes[0], end, rtol, atol, method.error_order) if first is None or not first else first
+    length = (
+        first_step(fun, t, y, slopes[0], end, rtol, atol, method.error_order) if first is None or not first else first
+    )
     was_rejected = False
     while t != end:
         if not was_rejected:

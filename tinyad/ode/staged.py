@@ -6,22 +6,26 @@ from typing import Any
 
 import numpy as np
 
+from tinyad.analysis.continuity import may_jump
 from tinyad.api.custom.calls import derivative_order
 from tinyad.api.custom.closures import closure_convert
 from tinyad.api.transforms import stop_gradient
-from tinyad.frontend.calls import compiled
+from tinyad.frontend.calls import call, compiled
 from tinyad.frontend.control.specialise import static
 from tinyad.frontend.registry import implements
-from tinyad.frontend.stage import refuse
+from tinyad.frontend.stage import builder, refuse
 from tinyad.frontend.values.complexes import holds_complex
 from tinyad.frontend.values.containers import Instance
+from tinyad.ir.core import Block
 from tinyad.ir.errors import UnsupportedError
+from tinyad.ir.ops import arith, math
 from tinyad.ode import explicit, radau
 from tinyad.ode.control import EPSILON, with_room
 from tinyad.ode.trajectory import Plan, find_mesh, march
 
 _METHODS = ("RK23", "RK45", "DOP853", "Radau")
 _OPTIONS = {"rtol": 1e-3, "atol": 1e-6, "max_step": np.inf, "first_step": None}
+_KINKS = {arith.cmpf, arith.maximumf, arith.minimumf, math.absf}
 _ADVICE = "Leave it outside `jit`. A derivative is still taken through it."
 
 
@@ -147,7 +151,18 @@ implements(mesh_for)(mesh_for)
 @compiled
 def _mesh_for(fun: Any, start: Any, y: Any, end: Any, *settings: Any) -> Any:
     rate, parameters, roughness = closure_convert(fun, start, y)
-    return find_mesh(rate, stop_gradient(parameters), roughness, start, y, end, Plan(*settings))
+    may_kink = _may_kink(rate, start, y, parameters)
+    return find_mesh(rate, stop_gradient(parameters), (*roughness, may_kink), start, y, end, Plan(*settings))
+
+
+def _may_kink(function: Any, *args: Any) -> bool:
+    """Whether it or its derivative may jump."""
+    with builder().inside(body := Block()):
+        body.results = [call(function, *args).buffer]
+    return may_jump(body) or any(op.kind in _KINKS for op in body.walk())
+
+
+implements(_may_kink)(_may_kink)
 
 
 @compiled

@@ -3,6 +3,9 @@
 Steps that suit a solution can be far too long for its derivative: at rest, any step will do. So a first pass, which is
 constant, solves the ODE together with its derivative along a *probe*, a direction that moves every initial value and
 every parameter. The second pass takes those steps again, and is differentiated like any other code, in either mode.
+
+No step is accurate over a high jump that moves. One that holds such a jump is taken again, to most of the way there,
+until the jump is so near that a *hop* along the tangent crosses it. A low jump hardly bends its step, so that stands.
 """
 
 from __future__ import annotations
@@ -24,7 +27,7 @@ _MAX_BYTES = 4e9
 _HOP = 1e-9  # of the scale of time. A high jump that is so near is crossed in a straight line
 _SCALE = 1000  # times the longest step so far is that scale, if the whole interval is longer
 _FEW = 4  # more low jumps in a step may be noise, so they do not count as high even if the slope is as low
-_STEPS_PER_JUMP = 32  # to spare, for closing in on it
+_STEPS_PER_JUMP = 32  # closing in on one takes no more, unless they are too short to change the state
 
 
 class Plan(NamedTuple):
@@ -65,12 +68,13 @@ def find_mesh(
 ) -> tuple[Any, Any, Any]:
     """The times at which steps end, the `jumps` that move but for any at either end, and `doubts`.
 
-    `rate(t, y, constants)` is given a tuple of all the floats that it uses, and `roughness` is `(may_jump, may_round)`.
+    `rate(t, y, constants)` is given a tuple of all the floats that it uses. `roughness` tells whether it may jump,
+    round, and have a kink.
     A row of `jumps` has the times just before and after it, those at which to stop for it and to go on, the scale of
     time, the state and its slope. The steps stop short if the solution sticks to the last.
     A row of `doubts` has a time and a state at which it rounds and is noisy, so that the noise may be a staircase.
     """
-    may_jump, may_round = roughness
+    may_jump, may_round, may_kink = roughness
     n, probes = len(y), min(plan.order, _MAX_PROBES)
     if plan.method == "Radau" and 8.0 * (3 * n) ** 2 * len(plan.visited) > _MAX_BYTES:
         raise NotIntegrable("the derivative of so large a stiff system would keep over 4 GB of dense Jacobians")
@@ -83,54 +87,60 @@ def find_mesh(
     def both(t: Any, state: Any) -> Any:
         return probed(t, state, constants)
 
-    def longest(t: Any) -> Any:
-        k = np.searchsorted(plan.visited, t) + (_STRIDE if end > start else -_STRIDE - 1)
-        ahead = plan.visited[min(max(k, 0), len(plan.visited) - 1)]
-        is_free = ahead == plan.visited[0] or ahead == plan.visited[-1]
-        return np.minimum(plan.max_step, np.inf if is_free else np.maximum(abs(ahead - t), shortest_step(t, end)))
+    def steps(t: Any, state: Any, first: Any, jump: Any, hop: Any) -> Any:
+        """They do not go far past the time at which a `jump` is expected."""
 
-    def steps(t: Any, state: Any, first: Any, barrier: Any, hop: Any) -> Any:
-        def limit(t: Any) -> Any:
-            return np.minimum(longest(t), 2 * abs(barrier - t) + hop if (barrier - t) * (end - t) > 0 else np.inf)
+        def longest(t: Any) -> Any:
+            k = np.searchsorted(plan.visited, t) + (_STRIDE if end > start else -_STRIDE - 1)
+            ahead = plan.visited[min(max(k, 0), len(plan.visited) - 1)]
+            is_free = ahead == plan.visited[0] or ahead == plan.visited[-1]
+            length = np.minimum(plan.max_step, np.inf if is_free else np.maximum(abs(ahead - t), shortest_step(t, end)))
+            return np.minimum(length, 2 * abs(jump - t) + hop) if (jump - t) * (end - t) > 0 else length
 
         if plan.method == "Radau":
-            return collocation.steps(fun, both, t, state, end, rtol, atol, limit, first, n, probes)
-        return explicit.steps(both, t, state, end, rtol, atol, limit, first, explicit.tableau(plan.method), may_jump)
+            return collocation.steps(fun, both, t, state, end, rtol, atol, longest, first, n, probes)
+        return explicit.steps(both, t, state, end, rtol, atol, longest, first, explicit.tableau(plan.method), may_kink)
 
-    span, direction = np.maximum(plan.visited[-1] - plan.visited[0], abs(end - start)), np.sign(end - start)
+    def moved(t: Any, y: Any) -> Any:
+        return rate(t, y, others)
+
+    others, span = nudged(constants) if may_jump else None, np.maximum(np.ptp(plan.visited), abs(end - start))
     mesh, count, jumps, doubts = np.full(64, start), 1, np.zeros((0, 5 + 2 * n)), np.zeros((0, 1 + n))
-    moved, first, barrier, scale = nudged(constants) if may_jump else None, np.float64(0), start, np.float64(0)
-    hopped, is_cut, is_stuck = np.float64(np.inf), True, False
+    first, scale, expected, hopped, tries = np.float64(0), np.float64(0), start, np.float64(np.inf), 0
+    is_cut, is_stuck = True, False
     while is_cut and not is_stuck:
         is_cut = False
-        for t_new, reached, interpolant in steps(mesh[count - 1], state.copy(), first, barrier, _hop(barrier, scale)):
-            t, after = mesh[count - 1], reached.copy()
+        for t_new, reached, interpolant in steps(mesh[count - 1], state.copy(), first, expected, _hop(expected, scale)):
+            t, new = mesh[count - 1], reached.copy()
             if may_jump:
                 size = abs(state[:n]) + np.minimum(atol[:n] / rtol[:n], 1.0)
                 search = size, span, 0.0 if may_round else np.maximum(rtol[:n], atol[:n] / size).min(), plan.called
                 scale = np.maximum(scale, np.minimum(_SCALE * abs(t_new - t), span))
                 step, hop = (t, state[:n], t_new, interpolant()[:, :n]), _hop(t, scale)
-                rows, distance, is_noisy = _jumps_in(fun, lambda t, y: rate(t, y, moved), step, search, scale, start, end)
-                is_cut = distance < np.inf
+                rows, distance, is_noisy = _jumps_in(fun, moved, step, search, scale, start, end)
+                is_cut, gap = distance < np.inf, abs(t - hopped)
                 if is_cut and distance > hop:
-                    if distance < 1e-6 * span and abs(0.9 * distance - first) < 0.01 * first:
-                        scale = 2 * distance / _HOP  # it has come no nearer, since the state is too coarse
-                    first, barrier = 0.9 * distance, t + direction * distance
+                    first, expected = 0.9 * distance, t + np.copysign(distance, end - t)
+                    tries = tries + 1 if distance < 1e-6 * span else 0
+                    scale = 2 * distance / _HOP if tries > _STEPS_PER_JUMP else scale
                     break
-                if is_cut:
-                    t_new, barrier, gap = step_end(t, 2 * hop, end), start, abs(t - hopped)
-                    first = 2 * _FEW * (gap + hop) if 2 * _FEW * gap < scale / _SCALE else np.float64(0)  # or it guesses
-                    after[:] = state + (t_new - t) * both(t, state)
+                if is_cut and len(rows):
                     # If both sides lead to the jump, the faster one takes no longer than a hop to come back.
-                    is_stuck, hopped = len(rows) > 0 and gap < 2 * hop, t_new if len(rows) else hopped
+                    is_stuck, hopped = gap < 2 * hop, step_end(t, 2 * hop, end)
                     if is_stuck:
                         break
-                jumps = np.concatenate((jumps, rows)) if len(rows) else jumps
+                if is_cut:
+                    t_new, expected, tries = step_end(t, 2 * hop, end), start, 0
+                    new[:] = state + (t_new - t) * both(t, state)
+                    first = 2 * _FEW * (gap + hop)  # a longer step would find the same jumps again and again
+                    first = first if first < scale / _SCALE else np.float64(0)
+                if len(rows):
+                    jumps = np.concatenate((jumps, rows))
                 if may_round and is_noisy:
-                    doubts = np.concatenate((doubts, np.concatenate(([t_new], after[:n]))[None]))
+                    doubts = np.concatenate((doubts, np.concatenate(([t_new], new[:n]))[None]))
             mesh = with_room(mesh, count)
-            mesh[count], state[:], count = t_new, after, count + 1
-            spare = plan.spare_steps + _STEPS_PER_JUMP * min(len(jumps), 1000 + len(plan.visited))
+            mesh[count], state[:], count = t_new, new, count + 1
+            spare = plan.spare_steps + _STEPS_PER_JUMP * min(len(jumps) + 1, 1000 + len(plan.visited))
             is_spent = count > _PATIENCE * len(plan.visited) + spare
             if is_cut or is_spent:
                 is_cut = not is_spent
@@ -166,10 +176,11 @@ def _jumps_in(fun: Any, moved: Any, step: Any, search: Any, scale: Any, start: A
             path[0], path[1:] = (last - t) * tangent, 0.0
         found, is_noisy = crossings(fun, moved, (t, y, last, path), *search)
         rows, was_noisy = rows[:0] if is_hop else rows, was_noisy or is_noisy
+        are_few = np.sum(abs(found[1:, 0] - found[:-1, 0]) > hop) < _FEW  # rounding can repeat one
         for before, after, height, own_height in found:
             if before == start or abs(after - end) <= 32 * EPSILON * abs(end):
                 continue
-            if height > LOUD or (own_height > 1e-3 and len(found) <= _FEW):
+            if height > LOUD or (own_height > 1e-3 and are_few):
                 distance = np.minimum(distance, abs(before - t))
             if not is_tangent:
                 change, slope = interpolated(path, (before - t) / (last - t))

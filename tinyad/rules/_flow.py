@@ -197,7 +197,7 @@ class Flow:
 
         plan = plan if plan.method == "Radau" else plan._replace(spare_steps=_SPARE_RECORDED_STEPS)
         with np.errstate(all="ignore"):
-            return unfollowed(find_mesh, rate, constants, (True, False), start, y, end, plan)
+            return unfollowed(find_mesh, rate, constants, (True, False, True), start, y, end, plan)
 
 
 def _refuse_stairs(bind: Function, parameters: Any, rows: Any) -> None:

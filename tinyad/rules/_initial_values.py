@@ -69,7 +69,7 @@ def _with_derivatives(result: Any, given: dict[str, Any], options: dict[str, Any
     if result.status == 1:
         end = max(found, key=lambda time: abs(time - start))
         last = next(event for event, times in zip(events, result.t_events, strict=True) if end in times)
-        flow.ends_between = functools.partial(_is_final, last, args)
+        flow.ends_between = functools.partial(_is_final, last, args, bool(end > start))
     if found or result.sol:
         inside = steps[(steps - start) * (end - steps) > 0]
         between = inside[:-1] + 0.487 * np.diff(inside)  # a jump would go unseen at one, so they are not round
@@ -102,24 +102,26 @@ def _stretched(times: Any, start: Any, end: Any) -> Any:
     return with_derivative_of(times, (1 - share) * start + share * end)
 
 
-def _is_final(event: Function, args: Any, before: Any, after: Any) -> bool:
+def _is_final(event: Function, args: Any, is_forward: bool, before: Any, after: Any) -> bool:
     """Whether it ends the solution between two pairs of a time and a state."""
     old, new = (stop_gradient(event(*pair, *args)) for pair in (before, after))
-    return bool(getattr(event, "terminal", 0) == 1 and old * new < 0 <= getattr(event, "direction", 0) * new)
+    is_met = (after[0] > before[0]) == is_forward and old * new < 0 <= getattr(event, "direction", 0) * new
+    return bool(is_met and getattr(event, "terminal", 0) == 1)
 
 
 def _event(event: Function, args: Any, flow: Flow, time: float, steps: Any, rtol: Any, given: Any) -> tuple[Any, Any]:
     """Its time and its state. After a jump the value's time may be far off, so Newton's method finds the flow's own."""
-    own, scale = time, np.sort(abs(steps - time))[:4].max()  # about a step
+    own, step, span = time, np.sort(abs(steps - time))[:4].max(), steps[-1] - steps[0]
     try:
-        for _ in range(_MAX_CORRECTIONS):
-            solution, h = flow.around(own), 1e-6 * scale + 1e-13 * abs(own)
+        for k in range(_MAX_CORRECTIONS):
+            solution, h = flow.around(own), 1e-6 * step + 1e-13 * abs(own)
             low, high = (np.float64(stop_gradient(event(t, solution(t), *args))) for t in (own, own + h))
             shift = low * h / (low - high) if low != high else 0.0
-            if not max(rtol, 1e-6) * scale + 1e-8 * abs(own - steps).max() < abs(shift):
+            # The value's steps may be far shorter than the flow's own error, which is all that two corrections leave.
+            if not abs(shift) > max(rtol, 1e-6) * (step if k < 2 else span) + 1e-8 * span:
                 root = root_of(lambda t, solution=solution: event(t, solution(t), *args), own)
                 return with_derivative_of(time, root), solution(root)
-            own = float(np.clip(own + shift, steps[0] - scale, steps[-1] + scale))
+            own = float(np.clip(own + shift, steps[0] - step, steps[-1] + step))
         raise NoDerivative(_TOUCHES)
     except UnsupportedError as error:
         root = barred(time, integrate.solve_ivp, given, _TOUCHES if isinstance(error, NoDerivative) else error)
