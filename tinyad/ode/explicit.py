@@ -128,7 +128,9 @@ def steps(
         if is_wary and error < 1 and abs(h) > 1e3 * shortest_step(t, end):
             change, slope = interpolated(interpolant(), _CHECKED_AT)
             defect = slope - h * fun(t + _CHECKED_AT * h, y + change)
-            error = np.fmax(error, rms(defect / (scale + LOUD * abs(slope))))  # what is lower may be noise
+            # A probe may happen to be small at a kink, so the slope must fit too, as far as that is not noise.
+            strict = 1e-3 * abs(h * slopes[: last + 1]).max(axis=0) + scale / 100 + LOUD * abs(y)
+            error = np.fmax(error, rms(defect / (np.minimum(strict, scale) + LOUD * abs(slope))))
         factor = SAFETY * error ** (-1 / (method.error_order + 1))
         if error < 1:
             yield t_new, y_new, interpolant
