@@ -229,7 +229,7 @@ SET_OFF = {
         lambda p: 2 * np.log(1 + p[1] / p[0] / 2),
     ),
 }
-SLOW = ("RK23", "Radau", "LSODA", "odeint", "ode", "backwards", "dense output", "early in a long time")
+SLOW = ("RK23", "Radau", "LSODA", "odeint", "ode", "backwards", "dense output", "early in a long time", "stiff")
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import numpy as np
 from tinyad.api.jacobians import jacobian
 from tinyad.api.transforms import stop_gradient
 from tinyad.frontend.calls import also_compiled
-from tinyad.ode.control import MAX_FACTOR, MIN_FACTOR, SAFETY, rms, shortest_step, step_end
+from tinyad.ode.control import MAX_FACTOR, MIN_FACTOR, SAFETY, allowed_defect, rms, shortest_step, step_end
 from tinyad.ode.jumps import NotIntegrable
 from tinyad.ode.radau import ERROR, INTERPOLANT, REAL_EIGENVALUE, A, C, slopes_at
 
@@ -66,6 +66,7 @@ def steps(
     first: Any,
     n: int,
     order: int,
+    is_wary: bool,
 ) -> Iterator[tuple[Any, Any, Any]]:
     """As `explicit.steps`, for a state with a solution of `fun` in its first `n` places, and then its derivatives."""
     length = first if first else np.float64(abs(end - t) / 1000)
@@ -84,7 +85,10 @@ def steps(
             if k < order:
                 z -= work
         reached = state + z[2]
-        error = rms(work / (atol + np.maximum(abs(state), abs(reached)) * rtol)) if has_converged else np.inf
+        scale = atol + np.maximum(abs(state), abs(reached)) * rtol
+        if is_wary and abs(h) > 1e3 * shortest_step(t, end):  # the estimate is a defect already
+            scale[:] = allowed_defect(abs(z).max(axis=0), state, scale)
+        error = rms(work / scale) if has_converged else np.inf
         length = abs(h) * np.minimum(np.fmax(SAFETY * error**-0.25, MIN_FACTOR), MAX_FACTOR)
         if error <= 1:
             yield t_new, reached, lambda z=z: INTERPOLANT @ z

@@ -50,6 +50,12 @@ def interpolated(powers: Any, share: Any) -> tuple[Any, Any]:
 
 
 @also_compiled
+def allowed_defect(change: Any, y: Any, scale: Any) -> Any:
+    """For a step that may hold a kink. A probe can be small there by chance, so it is below `scale`, down to noise."""
+    return np.minimum(1e-4 * change + scale / 1000 + 1e-6 * abs(y), scale) + 1e-5 * change
+
+
+@also_compiled
 def with_room(table: Any, count: Any) -> Any:
     """With a row to spare after the first so many. A list that grows would make staging start again."""
     return table if count < len(table) else np.concatenate((table, table))

@@ -10,10 +10,19 @@ from scipy import integrate
 
 from tinyad.frontend.calls import also_compiled
 from tinyad.frontend.registry import implements
-from tinyad.ode.control import MAX_FACTOR, MIN_FACTOR, SAFETY, first_step, interpolated, rms, shortest_step, step_end
-from tinyad.ode.jumps import LOUD
+from tinyad.ode.control import (
+    MAX_FACTOR,
+    MIN_FACTOR,
+    SAFETY,
+    allowed_defect,
+    first_step,
+    interpolated,
+    rms,
+    shortest_step,
+    step_end,
+)
 
-_CHECKED_AT = 0.4  # there the defect shows a jump, wherever in the step that is
+_CHECKED_AT = 0.4  # at this share of a step, its defect shows a jump wherever in the step that is
 
 
 class Tableau(NamedTuple):
@@ -128,9 +137,7 @@ def steps(
         if is_wary and error < 1 and abs(h) > 1e3 * shortest_step(t, end):
             change, slope = interpolated(interpolant(), _CHECKED_AT)
             defect = slope - h * fun(t + _CHECKED_AT * h, y + change)
-            # A probe may happen to be small at a kink, so the slope must fit too, as far as that is not noise.
-            strict = 1e-3 * abs(h * slopes[: last + 1]).max(axis=0) + scale / 100 + LOUD * abs(y)
-            error = np.fmax(error, rms(defect / (np.minimum(strict, scale) + LOUD * abs(slope))))
+            error = np.fmax(error, rms(defect / allowed_defect(abs(h * slopes[: last + 1]).max(axis=0), y, scale)))
         factor = SAFETY * error ** (-1 / (method.error_order + 1))
         if error < 1:
             yield t_new, y_new, interpolant

@@ -98,7 +98,7 @@ def find_mesh(
             return np.minimum(length, 2 * abs(jump - t) + hop) if (jump - t) * (end - t) > 0 else length
 
         if plan.method == "Radau":
-            return collocation.steps(fun, both, t, state, end, rtol, atol, longest, first, n, probes)
+            return collocation.steps(fun, both, t, state, end, rtol, atol, longest, first, n, probes, may_kink)
         return explicit.steps(both, t, state, end, rtol, atol, longest, first, explicit.tableau(plan.method), may_kink)
 
     def moved(t: Any, y: Any) -> Any:
