@@ -174,7 +174,7 @@ def _without(found: Any, count: Any, noise: Any, t: Any, reach: Any) -> Any:
 
 
 @also_compiled
-def crossings(fun: Any, moved: Any, step: Any, size: Any, span: Any, rtol: Any, called: Any) -> tuple[Any, bool]:
+def crossings(fun: Any, moved: Any, step: Any, size: Any, span: Any, rtol: Any, called: Any) -> Any:
     """The `moving_jumps` of `fun(t, y)` in a step `(t, y, t_new, powers)`, whose path is as in `control.interpolated`.
 
     `moved` has nudged parameters. `size` is what the state is measured against, and `span` what time is.

@@ -134,7 +134,8 @@ class Flow:
         first, last = stop_gradient((np.float64(start), times[-1]))
         y = y + unfollowed(_head_start, self._constant, first, stop_gradient(y), last)
         mesh, jumps, doubts = self._mesh(first, stop_gradient(y), last, plan)
-        direction, pieces, wanted = np.sign(last - first), [], stop_gradient(times)
+        direction, wanted = np.sign(last - first), stop_gradient(times)
+        pieces: list[Any] = []
         initial, is_stuck = np.append(first, stop_gradient(y)), len(mesh) and mesh[-1] != last
         for row in distinct(jumps, jumps[:, 4]):
             (before, after, stop, resume, scale), (state, slope) = row[:5], np.split(row[5:], 2)
