@@ -229,7 +229,10 @@ SET_OFF = {
         lambda p: 2 * np.log(1 + p[1] / p[0] / 2),
     ),
 }
-SLOW = ("RK23", "Radau", "LSODA", "odeint", "ode", "backwards", "dense output", "early in a long time", "stiff")
+SLOW = (
+    *("RK23", "Radau", "LSODA", "odeint", "ode", "backwards", "dense output", "stiff", "on a large state"),
+    *("early in a long time", "from rest on the jump", "an event where it would stick"),
+)
 
 
 @pytest.mark.parametrize(
