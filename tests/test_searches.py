@@ -223,6 +223,16 @@ def test_ends_that_begin_as_integers(only_compiled):
     assert tinyad.grad(root)(3.1) == pytest.approx(0.5 / math.sqrt(3.1))
 
 
+def test_a_probe_that_is_named_in_a_test(either_way):
+    def root(a):
+        low, high = 0.0, 4.0
+        while low < (middle := (low + high) / 2) < high:
+            low, high = (middle, high) if middle * middle < a else (low, middle)
+        return low
+
+    assert tinyad.grad(root)(3.1) == pytest.approx(0.5 / math.sqrt(3.1))
+
+
 @pytest.mark.parametrize("cost", [lambda x, a: max(a - x, 1.7 * x), lambda x, a: (x - a) ** 4], ids=["kink", "flat"])
 def test_slopes_that_agree_by_chance_give_no_derivative(cost, either_way):
     def minimum(a):

@@ -319,6 +319,22 @@ def test_a_difference_that_goes_into_the_result_is_no_test(recorded, size):
     np.testing.assert_allclose(tinyad.jvp(controller, (x,), (x,))[1], np.sum(x * (2 + 4 * x)))
 
 
+def test_an_object_that_the_call_makes_holds_no_earlier_result(recorded):
+    class Orbit:
+        def start(self, rate):
+            self.phase, self.radius, self.rate = 0.3, 2.0, rate
+            return self.swept(0.0)
+
+        def swept(self, t):
+            return self.radius * (self.phase + self.rate * t - self.phase)
+
+    def function(rate):
+        (orbit := Orbit()).start(rate)
+        return orbit.swept(3.0)
+
+    assert tinyad.grad(function)(1.5) == 6
+
+
 def test_a_cache_in_an_object_of_scipy(recorded):
     class Holder:
         def __init__(self, inner):

@@ -14,11 +14,15 @@ import numpy as np
 from tinyad.frontend.source import is_rewritten, original_code
 from tinyad.recorder import introspection, reach
 from tinyad.recorder.uses import uses_of
-from tinyad.recorder.watching.following import package_with, running
+from tinyad.recorder.watching.following import functions, package_with, running
 
 SEARCHED = (list, set, collections.deque)
 _CALLERS = 4  # how far a test may be from the object that keeps the key
 _PARTS = 200  # of a kept object, searched for the key
+
+from_before: set[int] = set()
+"""The ids of the objects that the function could reach as the call began, and of the owners of its arrays' memory."""
+clear = from_before.clear
 
 
 class Variable(NamedTuple):
@@ -71,6 +75,20 @@ def states(frame: FrameType) -> Iterator[list[Variable]]:
     used = [Variable(frame.f_globals, name, name) for name in frame.f_globals if not name.startswith("__")]
     neighbours = (x for x in frame.f_globals.values() if type(x) is FunctionType and x.__globals__ is frame.f_globals)
     yield _assigned(used, "GLOBAL", [own, *_codes(neighbours)])
+
+
+def lasting(found: list[list[Variable]]) -> list[list[Variable]]:
+    """Without the states of objects that only the running frames hold, which this call must have made."""
+
+    def is_known(state: list[Variable]) -> bool:
+        holder = state[0].holder
+        is_module = type(holder) is dict and "__builtins__" in holder
+        return is_module or issubclass(type(holder), type) or id(state[0].value if holder is None else holder) in known
+
+    known = from_before
+    if not all(map(is_known, found)):
+        known = from_before | set(map(id, reach.changeable([*reach.held, *functions()])))
+    return list(filter(is_known, found))
 
 
 def names_read(frame: FrameType) -> set[str]:

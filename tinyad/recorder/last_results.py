@@ -176,7 +176,7 @@ def _search_state(
         if not keepers:
             names, values = set().union(*map(kept_state.names_read, frames)), originals(frames)
             keepers = [state for state in states if any(x.name in names and _has_copy(x, values) for x in state)]
-        if keepers:
+        if keepers := kept_state.lasting(keepers):
             _poison(list(itertools.chain.from_iterable(keepers)), _cause(active, outcome), frames[0])
         else:
             _without_keys.add(site)

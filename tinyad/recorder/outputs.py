@@ -22,10 +22,8 @@ ADVICE = (
 )
 _C_FUNCTION = ctypes.CFUNCTYPE(None).__mro__[1]
 
-from_before: set[int] = set()
-"""The ids of the arrays' owners that the function could reach as the call began."""
 asked_for: set[int] = set()
-"""Those of the arrays that the user's code has asked for an address."""
+"""The ids of the arrays that the user's code has asked for an address."""
 
 
 def library_of(function: Any) -> Any:
@@ -67,7 +65,9 @@ def suspected(function: Any, arguments: Sequence[Any], result: Any, has_changed_
     if within_reach and takes_addresses and not has_changed_any and all(x.dtype.kind in "fc" for x in given):
         return list(filter(_is_candidate, within_reach))  # it seems to have done nothing at all
     named_by_caller = [frame.f_globals.get(name) for frame in callers for name in frame.f_code.co_names]
-    old = from_before | _owners(_arrays_in(named_by_caller if given else ()))  # a package's own were not looked for
+    old = kept_state.from_before | _owners(
+        _arrays_in(named_by_caller if given else ())
+    )  # a package's own were not looked for
     blank = [x for x in within_reach if _is_candidate(x) and not memory.plain(x).any()]
     return [x for x in given if _is_candidate(x) and id(memory.owner_of(x)) in old] + blank
 
@@ -88,6 +88,4 @@ def _owners(items: Iterable[Any]) -> set[int]:
     return {id(memory.owner_of(item) if issubclass(type(item), np.ndarray) else item) for item in items}
 
 
-def clear() -> None:
-    from_before.clear()
-    asked_for.clear()
+clear = asked_for.clear

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.recorder import files, introspection, memory, outputs, reach, special_cases, tape
+from tinyad.recorder import files, introspection, kept_state, memory, outputs, reach, special_cases, tape
 from tinyad.recorder.aside import aside
 from tinyad.recorder.causes import Cause, public_name
 from tinyad.recorder.installed import FirstCalls
@@ -179,7 +179,8 @@ def leak(target: Any, cause: Cause) -> None:
 def note_earlier(reached: Sequence[Any]) -> None:
     for array in (item for item in reached if type(item) is np.ndarray):
         addressed[id(array)] = note_lent(array)
-        outputs.from_before.add(id(memory.owner_of(array)))
+        kept_state.from_before.add(id(memory.owner_of(array)))
+    kept_state.from_before.update(map(id, reached))
 
 
 def note_lent(value: Any) -> Any:
@@ -251,6 +252,4 @@ def call_native_method(function: Any, receiver: Any, /, *args: Any, **kwargs: An
     return spoiled(result, cause)
 
 
-def clear() -> None:
-    added.clear()
-    outputs.clear()
+clear = added.clear

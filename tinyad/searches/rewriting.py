@@ -77,7 +77,7 @@ class _Rewriter(ast.NodeTransformer):
         )
         for probe in search.probes:
             updates = _updates(tracking.adjusted, [probe, *search.ends], list(tracks))
-            self._after.setdefault(probe.statement, []).extend(updates)
+            self._after.setdefault(probe.host or probe.statement, []).extend(updates)
 
         # What a test has read is bound, and a probe may not be before that.
         tested = {place_of(probe) for test in search.tests for probe in test.probes}

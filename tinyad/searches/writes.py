@@ -17,6 +17,7 @@ class Write(NamedTuple):
     loop: ast.stmt | None  # the innermost
     is_in_place: bool = False
     is_partial: bool = False  # some of the target may change, in any way
+    host: ast.stmt | None = None  # for `:=`, the statement after which more can be put
 
 
 def place_of(node: ast.AST | None) -> str | None:
@@ -32,7 +33,8 @@ def place_of(node: ast.AST | None) -> str | None:
 
 
 def places_in(node: ast.AST) -> set[str]:
-    return set(filter(None, map(place_of, ast.walk(node))))
+    parts = [node.target] if isinstance(node, ast.NamedExpr) else ast.iter_child_nodes(node)
+    return set(filter(None, [place_of(node)])).union(*map(places_in, parts))
 
 
 def callee_name(node: ast.AST | None) -> str | None:
@@ -46,6 +48,12 @@ def writes_in(
     for statement in statements:
         around = (*conditions, statement.test) if isinstance(statement, ast.If) else conditions
         innermost = statement if isinstance(statement, ast.For | ast.While) else loop
+        own = (part for part in ast.iter_child_nodes(statement) if isinstance(part, ast.expr))
+        for named in (node for part in own for node in ast.walk(part) if isinstance(node, ast.NamedExpr)):
+            host = statement.body[-1] if isinstance(statement, ast.While) else statement
+            yield Write(
+                named.target, named.value, conditions, ast.copy_location(ast.Expr(named), named), innermost, host=host
+            )
         match statement:
             case ast.Assign(targets, value):
                 for target in targets:
