@@ -1,10 +1,12 @@
 """Repeated eigenvalues and singular values: the true derivative where the result is smooth, and an error elsewhere."""
 
+import contextlib
 import math
 
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.special
 from numpy.testing import assert_allclose
 
 from tests.sampling import sampled, thorough
@@ -15,6 +17,7 @@ RNG = np.random.default_rng(0)
 WEIGHTS, DIRECTION = RNG.normal(size=(2, 4, 4))
 TURN = np.linalg.qr(RNG.normal(size=(3, 3)))[0]
 RANK_ONE = np.outer([1.0, 2.0, 0.0, 2.0], [2.0, 1.0, 1.0, 0.5])
+BOTH_WAYS = pytest.mark.parametrize("record", sampled([False, True], False))
 
 
 @pytest.fixture(autouse=True)
@@ -180,13 +183,103 @@ def test_other_results_are_refused(name):
 
 
 @thorough
-def test_a_threshold_that_the_steps_cross_is_refused_unless_a_tape_holds_its_side():
-    with options.using(record=False), pytest.raises(UnsupportedError, match="repeated eigenvalues"):
-        grad(truncated)(RANK_ONE)
-    with options.using(record=True):
-        assert np.sum(grad(truncated)(RANK_ONE) * DIRECTION) == pytest.approx(
-            central(leading_pair, RANK_ONE, DIRECTION)
-        )
+@BOTH_WAYS
+def test_a_threshold_that_the_long_steps_cross(record):
+    with options.using(record=record):
+        found = grad(truncated)(RANK_ONE)
+    assert np.sum(found * DIRECTION) == pytest.approx(central(leading_pair, RANK_ONE, DIRECTION))
+
+
+def coupled(phi):
+    """Its first derivative at 0 is that of `phi` at the tie, and its second is -0.2 times that of `phi`."""
+
+    def entry(t, values, sharpness):
+        w, v = np.linalg.eigh(np.diag(values) + t * np.array([[0.3, 1, 0], [1, -0.5, 0], [0, 0, 0]], values.dtype))
+        return ((v * phi(sharpness * w)) @ v.T)[0, 1]
+
+    return entry
+
+
+def fermi(x):
+    return scipy.special.expit(0.5 - x)
+
+
+SHARP = {
+    "a Boltzmann factor": (lambda x: np.exp(-x), -1),
+    "a Fermi function": (fermi, -fermi(0) * fermi(1)),
+    "a bell": (lambda x: np.exp(-((x - 0.5) ** 2)), np.exp(-0.25)),
+}
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize("name", sampled(SHARP, "a Boltzmann factor", "a bell"))
+def test_a_sharp_function_is_right_or_refused(name, record):
+    phi, slope = SHARP[name]
+    gradient = grad(coupled(phi))
+    for top, sharpness in ((1.0, 1e3), (1.0, 1e5), (1e6, 1.0), (1.0, 1e11), (0.0, 1e21)):
+        refusal = contextlib.suppress(*[UnsupportedError] * (sharpness > 1e10))
+        with options.using(record=record), refusal:
+            assert gradient(0.0, np.array([0, 0, top]), sharpness) == pytest.approx(slope * sharpness, rel=1e-9)
+
+
+@thorough
+def test_a_narrow_bump_on_a_smooth_function():
+    bumpy = coupled(lambda w: np.sin(w) + 1e-8 * np.exp(-((1e5 * w - 0.5) ** 2)))
+    assert grad(bumpy)(0.0, np.array([0, 0, 1.0]), 1.0) == pytest.approx(1 + 1e-3 * np.exp(-0.25), rel=1e-6)
+
+
+@thorough
+def test_rounding_errors_that_cancel_are_no_limit():
+    with contextlib.suppress(UnsupportedError):
+        found = hessian(coupled(fermi))(np.float32(0), np.float32([0, 0, 1]), np.float32(1))
+        assert found == pytest.approx(-0.2 * fermi(0) * fermi(1) * (fermi(1) - fermi(0)), rel=1e-2)
+
+
+def filtered(phi, a):
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    return weighted((u * phi(s)) @ vh)
+
+
+SINGULAR = np.array([[1.0, 0], [2, 0]])
+
+
+@BOTH_WAYS
+def test_vectors_undo_the_kink_of_a_zero_singular_value(record):
+    def ridge(a):
+        return weighted(a @ np.linalg.inv(a.T @ a + np.eye(2)))
+
+    with options.using(record=record):
+        assert_both_modes(lambda a: filtered(lambda s: s / (s * s + 1), a), SINGULAR, grad(ridge)(SINGULAR))
+
+
+@BOTH_WAYS
+def test_curvature_at_a_zero_singular_value(record):
+    with options.using(record=record):
+        found = hvp(lambda a: np.sum(np.linalg.svdvals(a) ** 2), SINGULAR, DIRECTION[:2, :2])
+    assert_allclose(found, 2 * DIRECTION[:2, :2], rtol=1e-9)
+
+
+@BOTH_WAYS
+def test_a_kink_at_zero_singular_values_has_no_curvature(record):
+    """The square of the nuclear norm of a 2 by 2 matrix is a polynomial while its determinant keeps one sign."""
+    curvature = hessian(lambda t, a: np.linalg.norm(a + t * np.array([[1.0, 2], [3, -1]]), "nuc") ** 2)
+    for a in (np.zeros((2, 2)), SINGULAR):
+        with options.using(record=record), pytest.raises(UnsupportedError, match="repeated eigenvalues"):
+            curvature(0.0, a)
+
+
+@thorough
+def test_a_null_vector_of_a_singular_matrix():
+    def entry(a):
+        return np.linalg.svd(a)[2][-1, 0]
+
+    def slope(a):
+        null = np.linalg.svd(a)[2][-1]
+        return null[0] / null[1]
+
+    direction = DIRECTION[:2, :2]
+    assert_allclose(grad(entry)(SINGULAR), grad(slope)(SINGULAR) * np.linalg.svd(SINGULAR)[2][-1, 1], atol=1e-12)
+    assert_allclose(hvp(slope, SINGULAR, direction), central(grad(slope), SINGULAR, direction), atol=1e-8)
 
 
 @thorough

@@ -2,11 +2,13 @@
 
 A call that meets such a tie (see `lib.numpy.ties`) is run again, with each tie separated by ever smaller steps, and its
 results are extrapolated to step zero. That serves every mode and order alike. The limit counts only if it is reached
-from both sides, in two directions, and if the least separation that rounding allows does not contradict it.
+from both sides, in two directions, and if no shorter step, down to the least that rounding allows, contradicts it.
 """
 
 from __future__ import annotations
 
+import functools
+import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -24,8 +26,11 @@ from tinyad.passes.inlining import inline_calls
 from tinyad.passes.isolation import isolate_derivatives
 from tinyad.passes.speculation import can_be_repeated
 
-_STEPS = [0.125 * (-0.6) ** k for k in range(40)]
-"""As fractions of the distance to the next value. Their signs alternate, so the limit is an interpolation."""
+_LONGEST_STEP = 0.125
+"""As a fraction of the distance to the next value."""
+_SHRINKING = [(-0.6) ** k for k in range(40)]
+"""The signs alternate, so the limit is an interpolation."""
+_MOST_PROBES = 20
 _HIGHEST_DEGREE = 12
 
 Results = list[Any]
@@ -152,6 +157,11 @@ class _Estimate(NamedTuple):
     error: float  # the greatest of any entry, relative to its scale
     value: Any
     scale: Any  # of each entry, with a floor for those that are zero but for rounding
+    samples: Sequence[tuple[float, Any]] = ()  # that it interpolates, each with its step, the shortest first
+
+    def at(self, step: float) -> Any:
+        steps = [own for own, _ in self.samples]
+        return sum(y * math.prod((step - x) / (own - x) for x in steps if x != own) for own, y in self.samples)
 
 
 class _Extrapolation:
@@ -161,17 +171,20 @@ class _Extrapolation:
         self.eps, self.best, self.steps_since_best = eps, _Estimate(np.inf, np.nan, np.nan), 0
         self.samples: list[tuple[float, Any]] = []
         self.row: list[Any] = []
+        self.is_swamped = False  # by rounding errors, which may then cancel to the same number several times running
 
     def add(self, step: float, sample: Any) -> None:
-        row, size = [sample], np.abs(sample)
+        # Older samples have next to no weight, so one that has blown up must not set the scale.
+        size = np.abs([sample, *(recent for _, recent in self.samples[:2])]).max(0)
+        row, scale = [sample], size + size.max(initial=0) * self.eps**0.2
         self.steps_since_best += 1
-        for above, (earlier, earlier_sample) in zip(self.row, self.samples, strict=False):
+        self.is_swamped |= self.best.error < 0.05 and _largest(sample) > 10 * _largest(self.best.scale)
+        for above, (earlier, _) in zip(self.row, self.samples, strict=False):
             row.append(row[-1] + (row[-1] - above) * (step / (earlier - step)))
-            size = np.maximum(size, np.abs(earlier_sample))
-            scale = size + size.max(initial=0) * self.eps**0.2
             error = max(_relative(row[-1] - other, scale) for other in (row[-2], above))
-            if len(row) > 2 and error < self.best.error:
-                self.best, self.steps_since_best = _Estimate(error, row[-1], scale), 0
+            if len(row) > 2 and error < self.best.error and (error or not self.is_swamped):
+                self.best = _Estimate(error, row[-1], scale, [(step, sample), *self.samples[: len(row) - 1]])
+                self.steps_since_best = 0
         self.row, self.samples = row, [(step, sample), *self.samples[: _HIGHEST_DEGREE - 1]]
 
     def is_done(self, tolerance: float) -> bool:
@@ -192,34 +205,67 @@ class Limits:
         self.misspeculation: Misspeculation | None = None
         self.eps = max([eps, *(float(np.finfo(np.result_type(x)).eps) for x in plain.values())])
 
-    def find(self) -> dict[int, Any] | None:
+    def find(self, longest: float = _LONGEST_STEP) -> dict[int, Any] | None:
         with np.errstate(all="ignore"):
-            first = self.extrapolated(0, tolerance=self.eps**0.85)
-            second = first and self.extrapolated(1, tolerance=self.eps**0.5)
+            first = self.extrapolated(0, longest, tolerance=self.eps**0.85)
+            second = first and self.extrapolated(1, longest, tolerance=self.eps**0.5)
             if not first or not second:
                 if self.misspeculation:
                     raise self.misspeculation
                 return None
-            nearest = [self.sample(direction, 0.0) for direction in (0, 1)]
-            for k, (_, value, scale) in first.items():
-                if _relative(value - second[k].value, scale + second[k].scale) > 100 * self.eps**0.5:
+            if shorter := self.finer_feature(first, longest):
+                return self.find(shorter)
+            nearest = functools.cache(lambda direction: self.sample(self.trial(direction, 0.0)))
+            for k, (_, value, scale, _) in first.items():
+                if _relative(value - second[k].value, scale + second[k].scale) > self.eps**0.37:
                     return None
-                if _contradict(nearest[0][k], nearest[1][k], value, scale):
+                # Rounding errors take few values there, so two often agree by chance.
+                if all(_contradict(nearest(0)[k], nearest(other)[k], value, scale) for other in range(1, 10)):
                     return None
         return {k: estimate.value for k, estimate in first.items()}
 
-    def extrapolated(self, direction: int, tolerance: float) -> dict[int, _Estimate] | None:
+    def finer_feature(self, limits: dict[int, _Estimate], longest: float) -> float | None:
+        """A step to start again from, if those so far were too long to see something, such as a sharp Fermi function.
+
+        It shows at a shorter step as a departure from the polynomial that is more than rounding errors should have
+        grown to, and that, unlike them, comes out the same for a slightly different separation.
+        """
+        orders, noise = dict.fromkeys(limits, self.ties.order), dict[int, float]()
+        step, ratio = min(abs(limit.samples[0][0]) for limit in limits.values()), self.eps**0.125
+        for k, (error, _, scale, samples) in limits.items():
+            at_start = max(error * abs(samples[0][0]) ** orders[k], self.eps * longest ** orders[k])
+            noise[k] = _largest(scale) * at_start / step ** orders[k]
+        for _ in range(_MOST_PROBES):
+            trial = self.trial(0, step * ratio)
+            probe, beside = self.sample(trial), None
+            for k, limit in limits.items():
+                distance, noise[k] = _largest(probe[k] - limit.at(step * ratio)), noise[k] / ratio ** orders[k]
+                if distance > max(100 * noise[k], _largest(limit.scale) * self.eps**0.5):
+                    beside = beside or self.sample(self.trial(0, step * ratio, nudge=self.eps**0.33))
+                    scatter = _largest(probe[k] - beside[k])
+                    if scatter < distance * self.eps**0.2:
+                        return min(step, longest * ratio)
+                    if scatter > 10 * noise[k]:  # as in a third derivative, or a chain of decompositions
+                        noise[k], orders[k] = scatter, orders[k] + 1
+            if not trial.may_go_nearer:
+                break
+            step *= ratio
+        return None
+
+    def extrapolated(self, direction: int, longest: float, tolerance: float) -> dict[int, _Estimate] | None:
         tables = {k: _Extrapolation(self.eps) for k in self.plain}
-        for step in _STEPS:
-            for k, sample in self.sample(direction, step).items():
+        for step in (longest * factor for factor in _SHRINKING):
+            for k, sample in self.sample(self.trial(direction, step)).items():
                 tables[k].add(step, sample)
             if all(table.is_done(tolerance) for table in tables.values()):
                 return {k: table.best for k, table in tables.items()}
         return None
 
-    def sample(self, direction: int, step: float) -> dict[int, Any]:
+    def trial(self, direction: int, step: float, nudge: float = 0.0) -> Trial:
+        return Trial(self.ties.order, self.ties.separations, direction, step, nudge)
+
+    def sample(self, trial: Trial) -> dict[int, Any]:
         """NaN for a run that says nothing of the limit, as when a long step has left the function's domain."""
-        trial = Trial(self.ties.order, self.ties.separations, direction, step)
         try:
             results = self.run(trial)
             found = {k: _on_host(results[k]).astype(np.result_type(x, float)) for k, x in self.plain.items()}
@@ -232,10 +278,14 @@ class Limits:
         return {k: np.full(x.shape, np.nan) for k, x in self.plain.items()}
 
 
+def _largest(x: Any) -> Any:
+    return np.abs(x).max(initial=0)
+
+
 def _contradict(first: Any, second: Any, limit: Any, scale: Any) -> bool:
     """Whether two results from right beside the tie differ from the limit by much more than they do from each other.
 
     Then the function has a threshold, such as `s > 1e-10`, which the longer steps have all crossed.
     """
-    distance = np.abs(first - limit).max(initial=0)
-    return bool(distance > 0.01 * scale.max(initial=0) and distance > 300 * np.abs(first - second).max(initial=0))
+    distance = _largest(first - limit)
+    return bool(distance > 0.01 * _largest(scale) and distance > 300 * _largest(first - second))

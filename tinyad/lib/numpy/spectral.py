@@ -7,6 +7,7 @@ formulas hold for complex matrices too. See `ties` for values that repeat.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from tinyad.frontend.registry import implements
 from tinyad.frontend.stage import fail
 from tinyad.frontend.values import Array, Size
 from tinyad.frontend.values.containers import materialised
+from tinyad.ir.ops.extern import Routine
 from tinyad.lib.core import arrays, batches
 from tinyad.lib.core.arrays import as_array
 from tinyad.lib.core.batches import adjoint, as_matrices, conjugate, flipped
@@ -135,8 +137,8 @@ def _svd_for_values(xp: Any, a: Any) -> Sequence[Any]:
     return tuple(xp.linalg.svd(a, full_matrices=False))
 
 
-def with_rules(a: Array, u: Array, s: Array, v: Array) -> tuple[Array, Array, Array]:
-    return attach(_LEFT, a, s, v, u), attach(_SINGULAR, a, u, v, s), attach(_LEFT, flipped(a), s, u, v)
+def with_rules(a: Array, u: Array, s: Array, v: Array, right: Routine | None = None) -> tuple[Array, Array, Array]:
+    return attach(_LEFT, a, s, v, u), attach(_SINGULAR, a, u, v, s), attach(right or _LEFT, flipped(a), s, u, v)
 
 
 def _thin(a: Array, u: Array, s: Array, v: Array) -> tuple[Array, Array, Array]:
@@ -144,7 +146,7 @@ def _thin(a: Array, u: Array, s: Array, v: Array) -> tuple[Array, Array, Array]:
 
 
 def _at_kinks(s: Array, derivatives: Any) -> Any:
-    """A singular value of zero has a kink, as `abs` has."""
+    """A singular value of zero has a kink, as `abs` has. See `_rates` for results that hide it."""
     return choose(s == 0, 0, ties.shared_evenly(s, derivatives))
 
 
@@ -152,24 +154,30 @@ def singular_values_change(u: Any, s: Array, v: Any, change: Any) -> Any:
     return _at_kinks(s, materialised((conjugate(u) * (change @ v)).real.sum(-2)))
 
 
-def _rates(whole: Any, s: Array) -> tuple[Any, Any, Any]:
+def _rates(whole: Any, s: Array, v: Any, is_left: bool) -> tuple[Any, Any, Any]:
     """How fast the left vectors turn towards each other, by a symmetric and a skew change, and out of their space.
 
     The last is None if the matrix is known not to be tall. The diagonal of the second turns the phase of a complex
     `u @ vh`, of which each side takes half.
+
+    Where a singular value passes through zero, a vector turns round, and may undo its kink: that needs a limit. In a
+    real square matrix it is taken to be the left one, so that the first derivative of a null vector needs none.
     """
     k, is_complex, across = s.shape[-1], whole.dtype.kind == "c", s[..., None, :]
     is_tall = whole.shape[-2] > k
-    gaps = ties.gaps(s, is_complex or is_tall, whole.shape[-1] - k > (0 if is_complex else 1))
+    zeros_matter = is_complex or is_tall
+    if is_left and zeros_matter is not True:
+        zeros_matter = zeros_matter | ((v.shape[-2] == k) & (s[..., -1:] == 0).any())
+    gaps = ties.gaps(s, zeros_matter, whole.shape[-1] - k > (0 if is_complex else 1))
     outwards = None if is_tall is False else choose(is_tall, ties.reciprocal(across), 0)
     return ties.reciprocal(gaps) / 2, ties.reciprocal(across + flipped(across)) / 2, outwards
 
 
-def left_vectors_change(whole: Any, s: Array, v: Any, change: Any) -> Any:
+def left_vectors_change(whole: Any, s: Array, v: Any, change: Any, is_left: bool = True) -> Any:
     """`whole` may have extra columns, which turn as little as they can. So do the phases of complex vectors."""
     k = s.shape[-1]
     u, moved = whole[..., :k], change @ v[..., :k]
-    within, (symmetric, skew, outwards) = adjoint(u) @ moved, _rates(whole, s)
+    within, (symmetric, skew, outwards) = adjoint(u) @ moved, _rates(whole, s, v, is_left)
     thin = u @ ((within + adjoint(within)) * symmetric + (within - adjoint(within)) * skew)
     if outwards is None:
         return thin
@@ -179,13 +187,13 @@ def left_vectors_change(whole: Any, s: Array, v: Any, change: Any) -> Any:
     )
 
 
-def _left_reverse(inputs: Arrays, outputs: Arrays, adjoints: Arrays) -> Arrays:
+def _left_reverse(is_left: bool, inputs: Arrays, outputs: Arrays, adjoints: Arrays) -> Arrays:
     (a, s, v, u), (whole,), k = inputs, outputs, inputs[1].shape[-1]
     _, s, v = _thin(a, u, s, v)
     u, given = whole[..., :k], adjoints[0][..., :k]
     if (whole.shape[-1] == k) is not True:
         given = materialised(given - whole[..., k:] @ (flipped(adjoints[0][..., k:]) @ u))
-    within, (symmetric, skew, outwards) = flipped(u) @ given, _rates(whole, s)
+    within, (symmetric, skew, outwards) = flipped(u) @ given, _rates(whole, s, v, is_left)
     moved = u @ ((within - flipped(within)) * (symmetric + skew))
     return [(moved if outwards is None else moved + (given - u @ within) * outwards) @ flipped(v)]
 
@@ -202,14 +210,15 @@ def _singular_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arra
     return [singular_values_change(u, s, v, tangents[0])]
 
 
-def _left_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
+def _left_forward(is_left: bool, inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
     a, s, v, u = inputs
     _, s, v = _thin(a, u, s, v)
-    return [left_vectors_change(outputs[0], s, v, tangents[0])]
+    return [left_vectors_change(outputs[0], s, v, tangents[0], is_left)]
 
 
 _SINGULAR = routine("singular_values_rules", None, _singular_forward, _singular_reverse)
-_LEFT = routine("singular_vectors_rules", None, _left_forward, _left_reverse)
+_LEFT = routine("singular_vectors_rules", None, partial(_left_forward, True), partial(_left_reverse, True))
+_RIGHT = routine("right_singular_vectors_rules", None, partial(_left_forward, False), partial(_left_reverse, False))
 
 
 def svd_shapes(a: Array, is_full: bool) -> list[Sequence[Size]]:
@@ -227,7 +236,7 @@ def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
     a, with_vectors = as_matrices(a), static(compute_uv, "compute_uv")
     is_full = static(full_matrices, "full_matrices") and with_vectors
     run = _full_svd if is_full else _thin_svd if with_vectors else _svd_for_values
-    u, s, v = with_rules(a, *constant_svd(a, run))
+    u, s, v = with_rules(a, *constant_svd(a, run), _RIGHT)
     return SVDResult(u, s, flipped(v)) if with_vectors else s
 
 

@@ -32,6 +32,7 @@ ROUNDING = 16
 """Values that are this many times the rounding error apart, relative to the largest, count as equal."""
 _HIGHEST_ORDER = 2
 _SMALLEST_SEPARATION = 256 * ROUNDING
+_SHORTEST_STEP = 8 * ROUNDING  # any shorter one is lengthened to this
 
 
 def _noise(values: Any) -> Any:
@@ -108,8 +109,10 @@ class Trial:
     separations: list[_Separation | None] | None = None  # for each decomposition, in the order run; None in a plain run
     direction: int | None = None  # None leaves the matrices as they are, and fills `separations`
     step: float = 0.0  # 0 stands for the least separation that rounding does not swamp
+    nudge: float = 0.0  # a slight change to the separation, which draws its rounding errors afresh
     keeps_real: bool = False  # whether real eigenvalues must stay so, since a tape has no room for complex ones
     decompositions: int = 0
+    may_go_nearer: bool = False  # whether a shorter step would separate some tie less
     met_close_values: bool = False  # so the derivative is inaccurate
     met_equal_values: bool = False  # so it means nothing
     met_free_columns: bool = False  # the extra ones of a full SVD, so it may mean nothing
@@ -188,9 +191,7 @@ def _moved(trial: Trial, problem: Problem, run: Run, parts: Sequence[Any]) -> Se
     if trial.direction is None:
         separations.append(None)  # in case LAPACK fails
     elif separation and separation.shape == a.shape:
-        change = separation.change(
-            trial.direction, trial.step, a.real if trial.keeps_real and not a.imag.any() else None
-        )
+        change = separation.change(trial, a.real if trial.keeps_real and not a.imag.any() else None)
         a = a + (joined(*parts[2:4]) @ change if problem is Problem.PENCIL else change).astype(a.dtype)
     factors = run(a.real, a.imag, *parts[2:]) if is_complex else run(a)
     factors = list(map(joined, factors[::2], factors[1::2])) if is_complex else factors
@@ -238,26 +239,31 @@ class _Separation:
         reach = np.where(np.isfinite(reach), reach, 1)
         return _Separation(problem, a.shape, left, values, right, close & is_moved[..., None], reach)
 
-    def change(self, direction: int, step: float, real_matrix: Any) -> Any:
+    def change(self, trial: Trial, real_matrix: Any) -> Any:
+        direction, step = trial.direction or 0, trial.step
         count, rng = self.values.shape[-1], np.random.default_rng(direction)
-        pattern = rng.uniform(-1, 1, (count, count))
+        pattern = rng.uniform(-1, 1, (count, count)) + trial.nudge
         if np.iscomplexobj(self.left):
             pattern = pattern + 1j * rng.uniform(-1, 1, (count, count))
-        least = _noise(self.values) * (_SMALLEST_SEPARATION / ROUNDING)
+        least = _noise(self.values) * (_SHORTEST_STEP if step else _SMALLEST_SEPARATION) / ROUNDING
         least = np.where(least > 0, least, np.finfo(least.dtype).tiny ** 0.25)
-        reach = self.reach * step if step else least
+        reach, side = np.maximum(self.reach * abs(step), least), -1 if step < 0 else 1
+        trial.may_go_nearer |= bool(((reach > least) & self.moved.any(-1)).any())
+        reach = reach * (1 + trial.nudge)
         if self.problem in (Problem.GENERAL, Problem.PENCIL):  # whose vectors may not span the space
-            nearest = np.where(self.moved.any(-1), np.abs(reach), np.inf).min(-1)[..., None, None]
+            nearest = np.where(self.moved.any(-1), reach, np.inf).min(-1)[..., None, None]
             if real_matrix is not None and self.problem is Problem.GENERAL and not self.values.imag.any():
                 pattern = _triangular(real_matrix, pattern.real)
-            return np.where(np.isfinite(nearest), nearest, 0) * np.sign(step or 1) * pattern / count
+            return np.where(np.isfinite(nearest), nearest, 0) * side * pattern / count
         if self.problem is Problem.HERMITIAN:
             pattern = (pattern + _adjoint(pattern)) / 2
         # A ramp along the diagonal keeps the new values well apart, and the rest turns their vectors.
         members = np.maximum(self.moved.sum(-1, keepdims=True), 1)
         ramp = (np.tril if direction % 2 else np.triu)(self.moved).sum(-1, keepdims=True) / members
+        if direction % 2:  # the values also part to opposite sides, which a kink such as `abs(det)` at 0 can tell
+            ramp = np.where((ramp == 1) & (members > 1), -ramp, ramp)
         block = np.where(np.eye(count, dtype=bool), ramp, pattern / (3 * np.sqrt(members))) * self.moved
-        return self.left[..., :count] @ (block * reach[..., None]) @ _adjoint(self.right[..., :count])
+        return self.left[..., :count] @ (side * block * reach[..., None]) @ _adjoint(self.right[..., :count])
 
     def aligned(self, factors: Sequence[Any], direction: int) -> list[Any]:
         """LAPACK's signs, and its order for a general matrix, can jump at any change of the matrix."""

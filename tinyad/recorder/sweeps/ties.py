@@ -161,6 +161,7 @@ class _Replay(Sweep):
                 limits.under(Trial(trial.order, trial.separations), function, *args[:-1], old)
                 result = limits.under(trial, function, *args)
                 self._trial.met_equal_values |= trial.met_equal_values
+                self._trial.may_go_nearer |= trial.may_go_nearer
                 return result
 
             return run if entry.may_tie else function
