@@ -101,6 +101,20 @@ def test_a_captured_frozen_distribution_is_never_stale():
         assert compiled(x) == pytest.approx(prior(x), rel=1e-13)
 
 
+def test_a_frozen_distribution_keeps_what_scipy_keeps():
+    mean, cov, x = np.zeros(2), np.eye(2), np.array([3.1, 1.7])
+    captured = stats.multivariate_normal(mean, cov)
+    mean[0], cov[0, 0] = 1, 4
+
+    def density(x):
+        mean, cov, shares = np.zeros(2), np.eye(2) * x[0], np.array([0.3, 0.7])
+        normal, counts = stats.multivariate_normal(mean, cov), stats.multinomial(3, shares)
+        mean[0], cov[0, 0], shares[:] = 1, 4, 0.5
+        return captured.logpdf(x) + normal.logpdf(x) + counts.logpmf([1, 2])
+
+    assert_like_scipy(density, x)
+
+
 _DATA = np.random.default_rng(0).normal(size=(6, 3))
 
 

@@ -1,5 +1,7 @@
 """`scipy.linalg`: SciPy's values, and derivatives in both modes and to second order against differences of SciPy."""
 
+import warnings
+
 import numpy as np
 import pytest
 import scipy.linalg as sl
@@ -156,3 +158,26 @@ def test_lu_factors_of_a_singular_matrix_give_its_null_vector():
 
     assert_allclose(grad(stationary_odds)(np.array([2.0, 3.0])), [-0.75, 0.5])
     assert_allclose(hvp(stationary_odds, np.array([2.0, 3.0]), np.array([1.0, 0.0])), [0.75, -0.25])
+
+
+@pytest.mark.parametrize("record", [False, True])
+def test_the_length_of_a_vector_at_any_scale(record):
+    length = value_and_grad(lambda x: sl.norm(x))
+    for scale in (1.0, 1e200, 1e-200, np.float32(1e25)):
+        with options.using(record=record):
+            value, gradient = length(np.array([3 * scale, 4 * scale]))
+        assert_allclose([value / scale, *gradient], [5, 0.6, 0.8], 4 * np.finfo(type(scale)).eps)
+
+
+def test_the_squared_length_of_a_zero_vector_has_its_curvature():
+    with options.using(record=False):
+        assert_allclose(hvp(lambda x: sl.norm(x) ** 2, np.zeros(2), np.ones(2)), [2, 2])
+
+
+@pytest.mark.parametrize("size", sampled([3, 6], 3))
+@pytest.mark.parametrize("record", [False, True])
+def test_factors_with_a_zero_pivot_have_no_derivative(size, record):
+    with options.using(record=record), warnings.catch_warnings(action="ignore"):
+        value, gradient = value_and_grad(lambda a: sl.lu(a)[2].sum())(np.ones((size, size)))
+    assert value == size
+    assert np.isnan(gradient).all()

@@ -13,17 +13,17 @@ from tinyad.frontend.control import branch
 from tinyad.frontend.control.iteration import unpack
 from tinyad.frontend.control.specialise import static
 from tinyad.frontend.registry import implements
-from tinyad.frontend.stage import fail, refuse
-from tinyad.frontend.values import Array, dtypes
+from tinyad.frontend.stage import builder, fail, refuse
+from tinyad.frontend.values import Array, Scalar, dtypes, ir_value, scalar
 from tinyad.frontend.values.containers import materialised
 from tinyad.ir.errors import UnsupportedError
-from tinyad.ir.ops import extern
+from tinyad.ir.ops import ad, cf, extern
 from tinyad.ir.ops.extern import Routine
 from tinyad.lib.complexes import algebra, pairs
 from tinyad.lib.core import arrays, batches
 from tinyad.lib.core.arrays import as_array
 from tinyad.lib.core.batches import flipped
-from tinyad.lib.core.routines import attach, invoke, routine, scipy_module
+from tinyad.lib.core.routines import as_ufunc, attach, invoke, routine, scipy_module
 from tinyad.lib.numpy import least_squares, linalg, norms
 from tinyad.lib.numpy.linalg import solve_lower, solve_upper, solve_with
 from tinyad.lib.numpy.ufuncs import choose
@@ -146,7 +146,23 @@ _like_numpy("det")
 
 @implements("scipy.linalg.norm")
 def norm(a: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, check_finite: Any = True) -> Any:
-    return norms.norm(checked(a, check_finite), ord, axis, keepdims)
+    """SciPy leaves the length of a vector to BLAS, whose squares neither overflow nor underflow."""
+    a, ord = checked(a, check_finite), ord if isinstance(ord, Scalar) else static(ord, "the order of a norm")
+    size = norms.norm(a, ord, axis, keepdims)
+    if a.ndim != 1 or a.dtype.kind != "f" or axis is not None or static(keepdims, "keepdims"):
+        return size
+    if (is_length := ord is None or ord == 2) is False:
+        return size
+
+    def rescaled() -> Any:
+        unit = as_ufunc(ad.stop)(abs(a).max())
+        unit = materialised(choose(unit < np.inf, unit, 1))
+        return norms.norm(a / unit) * unit
+
+    least = float(np.finfo(a.dtype).tiny) ** 0.25
+    is_extreme = ((size < least) | (size > 1 / least)) & (a != 0).any() & is_length
+    is_usual = builder().emit(cf.expect, builder().negate(ir_value(is_extreme, dtypes.BOOL)))
+    return branch(truth(scalar(is_usual, dtypes.BOOL)), lambda: size, rescaled)
 
 
 def _run_lu(xp: Any, a: Any) -> Sequence[Any]:
@@ -162,14 +178,19 @@ def _row_order(pivots: Any) -> Any:
 
 
 def _lu_forward(inputs: Arrays, outputs: Arrays, tangents: Arrays) -> Arrays:
-    """Nothing is divided by the last pivot, which is zero when the factors are used to find a null vector."""
+    """Nothing is divided by the last pivot, which is zero when the factors are used to find a null vector.
+
+    At any other zero pivot the factors jump, and their derivative is NaN.
+    """
     (both,), order = outputs, _row_order(inputs[1])
     left = materialised(batches.lower(_with_unit_diagonal(both)))
     is_last = call(np.arange, both.shape[0]) == both.shape[0] - 1
-    divisor = materialised(np.where(is_last[:, None] & is_last, 1, both))
+    is_zero = materialised(np.diagonal(both) == 0)
+    divisor = materialised(np.where(batches.identity(both.shape[0], dtypes.BOOL) & (is_last | is_zero), 1, both))
     reduced = solve_lower(left, tangents[0][order])
     core = materialised(batches.lower(flipped(solve_lower(flipped(divisor), flipped(reduced))), 0))
-    return [left @ core + batches.upper(reduced - core @ batches.upper(both))]
+    change = left @ core + batches.upper(reduced - core @ batches.upper(both))
+    return [change * choose((is_zero & ~is_last).any(), both.dtype.type(np.nan), 1)]
 
 
 _LU = extern.publish(Routine("lu", _run_lu, key="lu"))

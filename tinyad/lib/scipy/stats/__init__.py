@@ -29,6 +29,11 @@ class _Frozen(Ephemeral):
         self.kwargs = {keyword: materialised(value) for keyword, value in kwargs.items()}
 
 
+def _freeze(name: str, /, *args: Any, **kwargs: Any) -> _Frozen:
+    keep = multivariate.WHEN_FROZEN.get(name)
+    return _Frozen(name, *keep(*args, **kwargs)) if keep else _Frozen(name, *args, **kwargs)
+
+
 def _name_of(value: Any) -> str | None:
     """If it is one of the distributions here. A frozen one holds a copy of its family, which counts too."""
     if not type(value).__name__.endswith("_gen") or registry.package_of(type(value)) != "scipy":
@@ -56,7 +61,7 @@ def _attribute(owner: Any, method: str) -> Any:
 def _callable(function: Any) -> Callable[..., Any] | None:
     """A family, which freezes, or one of its methods, taken from its class."""
     if name := _name_of(function):
-        return functools.partial(_Frozen, name)
+        return functools.partial(_freeze, name)
     method = getattr(function, "__name__", "")
     is_method = str(getattr(function, "__module__", "")).startswith("scipy.stats.")
     if is_method and "." in getattr(function, "__qualname__", "") and method in METHODS["norm"] | METHODS["poisson"]:
@@ -83,7 +88,13 @@ def _import(inputs: Inputs, origin: Origin, value: Any) -> Any:
         part("dist")
         return _Frozen(name, *part("args"), **dict(part("kwds")))
     if kind == "multivariate_normal_frozen":
-        return _Frozen("multivariate_normal", part("mean"), part("cov"), part("allow_singular"))
+        # SciPy has factored the matrix once and for all, and `cov` is the caller's array, which may have changed.
+        covariance = inputs.guards.derive(origin, "{0}.cov_object")
+        inputs.guards.require(covariance, "type({0}) is {1}", type(covariance.value))
+        if type(covariance.value).__name__ != "CovViaPSD":
+            return _Frozen("multivariate_normal", part("mean"), part("cov"), part("allow_singular"))
+        factors = tuple(usable(inputs.attribute(covariance, name)) for name in ("_LP", "_log_pdet"))
+        return _Frozen("multivariate_normal", part("mean"), None, part("allow_singular"), factors=factors)
     return _Frozen("dirichlet", part("alpha")) if kind == "dirichlet_frozen" else NotImplemented
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,19 @@ _held = _library(lambda x: as_ufunc(ad.stop)(x))
 _solve_lower = _library(lambda a, b: FUNCTIONS["scipy.linalg.solve_triangular"](a, b, lower=True, check_finite=False))
 
 
+@_library
+@compiled
+def _offsets(x: Any, centre: Any) -> Any:
+    points = np.asarray(x, float)
+    return np.atleast_2d(points[:, None] if points.ndim == 1 and len(centre) == 1 else points) - centre
+
+
+@_library
+@compiled
+def _log_density(squares: Any, count: Any, log_determinant: Any) -> Any:
+    return np.squeeze(-(count * math.log(2 * math.pi) + log_determinant + squares) / 2)[()]
+
+
 @compiled
 def _normal(x: Any, mean: Any, cov: Any) -> Any:
     """Like SciPy, it reads only the lower triangle of the covariance."""
@@ -38,7 +52,7 @@ def _normal(x: Any, mean: Any, cov: Any) -> Any:
         centre, given = centre.reshape(1), given.reshape(1, 1)
     if centre.ndim != 1 or given.ndim > 2:
         raise ValueError("'mean' must be a vector, and 'cov' at most two-dimensional")
-    count, points = len(centre), np.asarray(x, float)
+    count = len(centre)
     if given.shape != (count,) * given.ndim:
         raise ValueError("the dimensions of 'mean' and 'cov' differ")
     if not np.isfinite(given).all():
@@ -49,20 +63,42 @@ def _normal(x: Any, mean: Any, cov: Any) -> Any:
         raise ValueError("The input matrix must be symmetric positive semidefinite.")
     if least <= negligible:
         raise np.linalg.LinAlgError("When `allow_singular is False`, the input matrix must be positive definite.")
-    offsets = np.atleast_2d(points[:, None] if points.ndim == 1 and count == 1 else points) - centre
+    offsets = _offsets(x, centre)
     if given.ndim == 2:
         factor = np.linalg.cholesky(given)
         white = _solve_lower(factor, offsets.reshape(-1, count).T)
         squares, log_determinant = (white * white).sum(0).reshape(offsets.shape[:-1]), 2 * np.log(np.diag(factor)).sum()
     else:
         squares, log_determinant = (offsets * offsets / variances).sum(-1), np.log(variances).sum()
-    return np.squeeze(-(count * math.log(2 * math.pi) + log_determinant + squares) / 2)[()]
+    return _log_density(squares, count, log_determinant)
 
 
-def _normal_logpdf(x: Any, mean: Any = None, cov: Any = 1, allow_singular: Any = False) -> Any:
+@compiled
+def _factored_normal(x: Any, mean: Any, whitening: Any, log_determinant: Any) -> Any:
+    white = _offsets(x, mean) @ whitening
+    return _log_density((white * white).sum(-1), len(mean), log_determinant)
+
+
+def _normal_logpdf(x: Any, mean: Any = None, cov: Any = 1, allow_singular: Any = False, *, factors: Any = None) -> Any:
     if static(allow_singular, "allow_singular"):
         refuse("scipy.stats.multivariate_normal is not supported with allow_singular", "Leave it out.")
-    return _normal(x, mean, cov)
+    return _normal(x, mean, cov) if factors is None else _factored_normal(x, mean, *factors)
+
+
+def _kept(value: Any, copy: bool | None = True) -> Any:
+    return None if value is None else call(np.array, value, copy=copy)
+
+
+WHEN_FROZEN: dict[str, Callable[..., tuple[Any, ...]]] = {
+    "multivariate_normal": lambda mean=None, cov=1, allow_singular=False: (
+        _kept(mean, None),
+        _kept(cov),
+        allow_singular,
+    ),
+    "dirichlet": lambda alpha: (_kept(alpha, None),),
+    "multinomial": lambda n, p: (_kept(n), _kept(p)),
+}
+"""The parameters as a frozen distribution keeps them. A later write to an array reaches only some."""
 
 
 @compiled
