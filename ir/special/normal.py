@@ -13,7 +13,7 @@ from tinyad.ir.special.rows import row, sp
 
 _ROOT_PI, _ROOT_TWO, _ROOT_HALF = math.sqrt(math.pi), math.sqrt(2), math.sqrt(0.5)
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
-_DAWSON_TAIL = [-math.prod(range(1, 2 * k + 2, 2)) / 2 ** (k + 1) for k in range(24)]
+DAWSON_TAIL = [-math.prod(range(1, 2 * k + 2, 2)) / 2 ** (k + 1) for k in range(24)]
 _VOIGT_STEP = 0.5
 
 
@@ -49,7 +49,7 @@ _shortfall: Any = composite("shortfall", _mean_shortfall, cost=200)
 def _dawson_slope(out: Any, x: Any) -> Any:
     is_far = absf(x) > 7
     small = 1 / select(is_far, x, 1.0)
-    return select(is_far, small * small * polynomial(small * small, _DAWSON_TAIL), 1 - 2 * x * out)
+    return select(is_far, small * small * polynomial(small * small, DAWSON_TAIL), 1 - 2 * x * out)
 
 
 def _voigt(x: Any, sigma: Any, gamma: Any) -> Any:

@@ -296,11 +296,24 @@ handles(np.fill_diagonal, np.put, np.put_along_axis, np.place, np.nan_to_num)(_f
 def _sinc(function: Any, x: Any) -> Any:
     """The derivative of NumPy's quotient loses its digits near 0."""
     x = moves.as_operand(x)
-    if type(x) not in reach.SCALARS | {ndarray} or np.asarray(x).dtype.kind != "f" or id(x) in tape.taints:
+    if type(x) not in reach.SCALARS | {ndarray} or np.asarray(x).dtype.kind not in "fc" or id(x) in tape.taints:
         return _followed(function, x)
     with tape.Pause():
         result = function(x)
     return elementwise.recorded(np.sinc, (x,), result)
+
+
+@followed
+def _complex_sinc(z: Any) -> Any:
+    angle = np.pi * z
+    is_near = abs(moves.detached(angle)) < 1
+    square, far, series = np.where(is_near, angle, 0) ** 2, np.where(is_near, 1, angle), 1
+    for k in range(20, 0, -2):
+        series = 1 - square / (k * (k + 1)) * series
+    return np.where(is_near, series, np.sin(far) / far)
+
+
+elementwise.COMPLEX_PROXIES[np.sinc] = _complex_sinc
 
 
 @handles(np.quantile, np.percentile, np.nanquantile, np.nanpercentile)

@@ -261,7 +261,6 @@ PROXIES.update(
         np.sign: followed(lambda z: np.where(z == 0, 0, z / abs(z))),
         np.power: _complex_power,
         np.float_power: _complex_power,
-        np.tan: followed(lambda z: np.sin(z) / np.cos(z)),
         np.frexp: _frexp,
         np.ldexp: _ldexp,
         np.modf: _PROXIES[math.modf],
