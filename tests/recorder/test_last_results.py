@@ -319,6 +319,21 @@ def test_a_difference_that_goes_into_the_result_is_no_test(recorded, size):
     np.testing.assert_allclose(tinyad.jvp(controller, (x,), (x,))[1], np.sum(x * (2 + 4 * x)))
 
 
+def test_a_key_that_is_also_used_in_a_difference(recorded):
+    class Damped:
+        last = energy = 0.0
+
+        def __call__(self, x):
+            rate = x - self.last
+            if x != self.last:
+                self.last, self.energy = x, x * x
+            return self.energy + rate
+
+    (function := Damped())(1.5)
+    with pytest.raises(tinyad.UnsupportedError, match="kept from an earlier call"):
+        tinyad.grad(function)(1.5)
+
+
 def test_an_object_that_the_call_makes_holds_no_earlier_result(recorded):
     class Orbit:
         def start(self, rate):

@@ -53,9 +53,10 @@ class Exchange:
         ours = set(map(_identity, reached))
         shared = [item for item in self._held if _identity(item) in ours]
         namespaces = {id(introspection.attributes_of(item)) for item in shared}
-        self._containers = [x for x in shared if issubclass(type(x), _CONTAINERS) and id(x) not in namespaces]
+        containers = [x for x in shared if issubclass(type(x), _CONTAINERS) and id(x) not in namespaces]
+        self._containers = set(map(_identity, containers))
         self._holders = [*frames, *shared, *(item for item in reached if type(item) is FunctionType)]
-        self._snapshot, self._before = Snapshot(self._containers), _variables(self._holders)
+        self._snapshot, self._before = Snapshot(containers), _variables(self._holders)
         self._names, self._our_names = _names_in([*frames, *self._held, *reached]), _names_in(reached)
 
     def may_have_answered(self, was_sent: bool) -> bool:
@@ -69,11 +70,7 @@ class Exchange:
         shared = {name for name, value in (*self._before, *now) if type(value) not in (bool, int)}
 
         def written_by(side: _Side) -> set[int]:
-            named = {
-                key
-                for key in map(_identity, self._containers)
-                if not self._names[key].isdisjoint(side.written | side.stored)
-            }
+            named = {key for key in self._containers if self._names[key] & (side.written | side.stored)}
             in_hand = {key for key in changed if side is ours or self._names[key] & side.read}
             return named | in_hand if side.writes_aliases else named
 
@@ -106,10 +103,8 @@ def _variables(holders: Iterable[Any]) -> list[tuple[str, Any]]:
     found: list[tuple[str, Any]] = []
     for holder in holders:
         if type(holder) is FrameType:
-            found += [
-                *((name, holder.f_globals.get(name)) for name in holder.f_code.co_names),
-                *holder.f_locals.items(),
-            ]
+            found += [(name, holder.f_globals.get(name)) for name in holder.f_code.co_names]
+            found += holder.f_locals.items()
         elif type(holder) is FunctionType:
             cells = (introspection.contents(cell).get(None) for cell in holder.__closure__ or ())
             found += [*introspection.contents(holder).items(), *zip(holder.__code__.co_freevars, cells, strict=True)]

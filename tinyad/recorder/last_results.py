@@ -28,6 +28,7 @@ NEAR = 1e-3
 """How far from its key, relatively, the ends of a cache's window may be, as in `last - eps < x < last + eps`."""
 FINE_INTEGER = 10**5
 """One that is made from an active float may be a key if it is larger than this, and is an index otherwise."""
+_SEARCHES = 10  # in vain, from one place in the code
 _KEPT = "a result that was kept from an earlier call"
 _ADVICE = "That call's argument was equal to this one's, so it was not computed again. Clear or turn off the cache."
 _NUMBERS = (float, np.floating, np.ndarray)
@@ -36,13 +37,15 @@ _FLOATS = frozenset({float, np.float64})
 
 rounded: dict[Any, tuple[Place, int]] = {}
 """By value, and by its bytes: what a possible key was rounded from, and to how many decimals."""
-_without_keys: set[tuple[Any, ...]] = set()
-"""The places in the code, each with its callers, where the constant of a meeting was no key."""
+_without_keys: collections.Counter[tuple[Any, ...]] = collections.Counter()
+"""How often the constant of a meeting was no key, by the place in the code and its callers."""
+_doubted: dict[int, tuple[Any, Cause]] = {}
+"""By id: a value whose poison may yet be lifted, and the cause that would be."""
 _last_tie: list[Any] = []
 
 
 def clear() -> None:
-    for table in (rounded, _without_keys, _last_tie):
+    for table in (rounded, _without_keys, _doubted, _last_tie):
         table.clear()
 
 
@@ -53,7 +56,9 @@ def compare(first: Any, second: Any, outcome: Place | None = None) -> None:
     is_digest = (tape.taints or rounded) and _is_digest(first) and _is_digest(second)
     if is_digest or (_is_a(first, _KEYS) and _is_a(second, _KEYS)):
         for active, constant in ((first, second), (second, first)):
-            if _may_match(active, constant) and _depends(active) and not _is_active(constant):
+            if outcome is None and id(constant) in _doubted and _matches(active, constant):
+                _doubted[id(constant)][1].unless_used = None
+            elif _may_match(active, constant) and _depends(active) and not _is_active(constant):
                 _examine(active, constant, outcome)
 
 
@@ -87,7 +92,7 @@ def note_call(args: Sequence[Any], result: Any) -> Any:
     """Sees a call of a library, which may compare its first two arguments, or a pair, or find their distance."""
     args = args[0] if len(args) == 1 and type(args[0]) in (list, tuple) and len(args[0]) == 2 else args
     if len(args) > 1 and _is_a(result, (bool, np.bool, *_NUMBERS)):
-        if getattr(result, "dtype", type(result)) == bool:  # noqa: E721
+        if np.dtype(getattr(result, "dtype", type(result))).kind == "b":
             compare(args[0], args[1])
         elif outcome := memory.place_of(result):
             compare(args[0], args[1], outcome)
@@ -168,7 +173,8 @@ def _search_state(
 ) -> None:
     """For one of the keys, or else for an old copy of an active value, from which the code may have made the key."""
     frames = kept_state.callers() if tape.is_recording() else []
-    if not frames or (site := tuple((frame.f_code, frame.f_lasti) for frame in frames)) in _without_keys:
+    site = tuple((frame.f_code, frame.f_lasti) for frame in frames)
+    if not frames or _without_keys[site] >= _SEARCHES:
         return
     with tape.Pause():
         states, ids = [state for frame in frames for state in kept_state.states(frame)], set(map(id, keys))
@@ -177,9 +183,9 @@ def _search_state(
             names, values = set().union(*map(kept_state.names_read, frames)), originals(frames)
             keepers = [state for state in states if any(x.name in names and _has_copy(x, values) for x in state)]
         if keepers := kept_state.lasting(keepers):
-            _poison(list(itertools.chain.from_iterable(keepers)), _cause(active, outcome), frames[0])
+            _poison(list(itertools.chain.from_iterable(keepers)), active, outcome, frames[0])
         else:
-            _without_keys.add(site)
+            _without_keys[site] += 1
 
 
 def _has_copy(variable: Variable, values: list[Any]) -> bool:
@@ -191,7 +197,7 @@ def _size(value: Any) -> int:
     return len(value) if _is_a(value, tuple) else np.size(value)
 
 
-def _cause(active: Any, outcome: Place | None) -> Cause:
+def _poison(state: list[Variable], active: Any, outcome: Place | None, frame: FrameType) -> None:
     """All the poison comes through one number, so that it can be lifted there."""
     found = poison.cause_for(_KEPT, list(reach.walk([active])))
     gate = Cause(_KEPT, found.inputs if found else _roundings(active), {}, _ADVICE)
@@ -199,10 +205,6 @@ def _cause(active: Any, outcome: Place | None) -> Cause:
     poison.poison(number := poison.renewed(1.0), gate)
     cause = poison.cause_for(_KEPT, [number], _ADVICE)
     assert cause
-    return cause
-
-
-def _poison(state: list[Variable], cause: Cause, frame: FrameType) -> None:
     stale = [variable for variable in state if not reach.holds_active(variable.value)]
     entries = {id(part) for variable in stale if type(variable.value) in SEARCHED for part in variable.parts()}
     for value in frame.f_locals.values():  # a loop over the entries has taken it out already
@@ -213,3 +215,4 @@ def _poison(state: list[Variable], cause: Cause, frame: FrameType) -> None:
             poison.spoil_contents(cell, {}, cause)
         if (new := poison.spoiled(value, cause)) is not value:
             introspection.put(holder, key, new)
+        _doubted[id(new)] = new, gate

@@ -9,13 +9,17 @@ from __future__ import annotations
 import collections
 import contextlib
 import importlib
+import itertools
 import sys
+import threading
+import traceback
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
 import numpy as np
 
+from tinyad.frontend.source import is_rewritten
 from tinyad.recorder import memory, tape
 from tinyad.recorder.aside import aside
 from tinyad.recorder.watching.calling import call
@@ -25,13 +29,15 @@ from tinyad.recorder.watching.rewriting import NUMERIC_LIBRARIES
 _NUMBERS = (float, complex, np.inexact, np.ndarray)
 _CHECK = "tinyad.rules._special_cases"
 _RULES = ("tinyad.rules", "tinyad.ode", "tinyad.recorder.library")
-_CHECKS = 3  # of the calls at one place in the code, which are then trusted if they have all passed
+_CHECKS = 3  # of the calls at one place that match in the same way, which are then trusted if they have all passed
 
 
-class _Count:
-    watches = matches = 0
+class _Watches(threading.local):
+    def __init__(self) -> None:
+        self.open: list[set[Any]] = []  # for each, the places in the library's code where a value has matched
 
 
+_watches = _Watches()
 _passed: collections.Counter[Any] = collections.Counter()
 clear = _passed.clear
 
@@ -43,7 +49,7 @@ def is_numeric(kind: type) -> bool:
 
 def note(first: Any, second: Any = 0) -> None:
     """Sees a test. Zero matches anything, since it may be what is held against a tolerance."""
-    if not _Count.watches or not tape.is_recording():
+    if not _watches.open or not tape.is_recording():
         return
     if type(second) is tuple:  # as in `order in (None, 2)`
         for item in second:
@@ -54,20 +60,24 @@ def note(first: Any, second: Any = 0) -> None:
             a, b = np.asarray(first), np.asarray(second)
             if (is_match := (a == b) | (a == 0 if places[0] else b == 0)).any():
                 own, other = (place.positions() if place else 0 for place in places)
-                _Count.matches += bool((is_match & (own != other)).any())
+                if (is_match & (own != other)).any():
+                    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if is_rewritten(frame.f_code))
+                    _watches.open[-1].update((frame.f_code, frame.f_lasti) for frame in itertools.islice(frames, 2))
 
 
 def watched(function: Any, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """`run` makes the call of `function`."""
-    matches = _Count.matches
-    _Count.watches += 1
+    matches: set[Any] = set()
+    (watches := _watches.open).append(matches)
     try:
         result = run(*args, **kwargs)
     finally:
-        _Count.watches -= 1
-    if matches == _Count.matches or result is None or result is NotImplemented or not tape.is_recording():
+        if watches.pop() and watches:
+            watches[-1] |= matches
+    if not matches or result is None or result is NotImplemented or not tape.is_recording():
         return result
-    if (frame := _users_frame(sys._getframe(1))) is None or _passed[site := (frame.f_code, frame.f_lasti)] >= _CHECKS:
+    frame = _users_frame(sys._getframe(1))
+    if frame is None or _passed[site := (frame.f_code, frame.f_lasti, frozenset(matches))] >= _CHECKS:
         return result
     with tape.Pause(), aside:
         rule = importlib.import_module(_CHECK)
