@@ -256,6 +256,7 @@ TESTS_OF_NUMBERS = {
     "square": lambda x, key: (x - key) ** 2 < 1e-24,
     "window": lambda x, key: key * (1 - 1e-9) < x < key * (1 + 1e-9),
     "order": lambda x, key: not (x < key or x > key),
+    "extremes": lambda x, key: max(x, key) - min(x, key) < 1e-12,
     "logarithm": lambda x, key: abs(math.log(x) - math.log(key)) < 1e-12,
     "truth": lambda x, key: not x - key,
     "operator": operator.eq,
@@ -317,6 +318,36 @@ def test_a_difference_that_goes_into_the_result_is_no_test(recorded, size):
     controller(x)
     np.testing.assert_allclose(tinyad.grad(controller)(x), 2 + 3 * x)
     np.testing.assert_allclose(tinyad.jvp(controller, (x,), (x,))[1], np.sum(x * (2 + 4 * x)))
+
+
+def test_a_difference_that_is_only_noted_is_no_test(recorded):
+    class Logged:
+        def __init__(self):
+            self.last, self.steps, self.scale = np.zeros(2), [], 2.0
+
+        def rescale(self, scale):
+            self.scale = scale
+
+        def __call__(self, x):
+            self.steps.append(np.linalg.norm(x - self.last))
+            self.growth, self.last = x[0] / self.scale, x.copy()
+            return self.scale * (x @ x)
+
+    (function := Logged())(x := np.array([3.0, 1.0]))
+    np.testing.assert_allclose(tinyad.grad(function)(x), 4 * x)
+
+
+def test_early_stopping_still_compiles(only_compiled):
+    class Patient:
+        def __init__(self):
+            self.best, self.waited = 9.0, 0
+
+        def __call__(self, x):
+            self.waited = 0 if x * x < self.best - 1e-4 else self.waited + 1
+            self.best = x * x if x * x < self.best else self.best
+            return x * x
+
+    assert tinyad.grad(Patient())(1.5) == 3
 
 
 def test_a_key_that_is_also_used_in_a_difference(recorded):

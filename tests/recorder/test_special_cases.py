@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import linalg, signal, special, stats
+from scipy import interpolate, linalg, signal, special, stats
 from scipy.spatial import distance
 
 import tinyad
@@ -37,6 +37,51 @@ def test_the_derivative_is_that_of_the_points_nearby(name):
 
 def test_a_second_derivative():
     np.testing.assert_allclose(tinyad.hessian(special.logsumexp)(np.zeros(2)), [[0.25, -0.25], [-0.25, 0.25]])
+
+
+def test_in_float32():
+    found = tinyad.hessian(special.logsumexp)(np.zeros(2, np.float32))
+    np.testing.assert_allclose(found, [[0.25, -0.25], [-0.25, 0.25]], rtol=1e-6)
+
+
+FLAT = np.array([0, 0, 0, 0.1, 0.3, 0.4, 0.4])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda k: interpolate.pchip_interpolate(np.arange(7.0), 1e5 + 100 * k * FLAT, [3.7, 0.7])[0],
+        lambda k: np.poly1d(k * np.arange(3.0))(2.0),
+        lambda k: np.unique(k * FLAT).sum(),
+        lambda k: np.poly([-1 + k * 1j, -1 - k * 1j]).sum(),
+    ],
+)
+def test_a_match_that_the_argument_cannot_undo_is_no_special_case(function):
+    assert tinyad.grad(function)(1.0) == pytest.approx((function(1.25) - function(0.75)) / 0.5, rel=1e-9)
+
+
+def test_the_steps_suit_the_argument_and_not_what_is_made_of_it():
+    slope = tinyad.grad(lambda x: np.gradient([0.0, 1, 4], 1e6 + np.array([0, x, 2]))[1])(1.0)
+    assert slope == pytest.approx(2, rel=1e-6)
+
+
+def test_a_special_case_after_many_calls_without_one():
+    def likelihood(power):
+        return stats.boxcox_llf(power, [1.0, 2, 3])
+
+    found = tinyad.grad(lambda k: [likelihood(k + power) for power in (1, 2, 3, 4, 0)][-1])(0.0)
+    assert found == pytest.approx((likelihood(1e-4) - likelihood(-1e-4)) / 2e-4, rel=1e-6)
+
+
+def test_a_subclass_of_the_users_runs_once(capsys):
+    class Loud(stats.rv_continuous):
+        def _cdf(self, x, rate):
+            print("called")
+            return -np.expm1(-rate * x)
+
+    family = Loud(a=0)
+    assert tinyad.grad(lambda k: family.cdf(k * np.arange(2.0), k).sum())(1.0) == pytest.approx(2 / math.e)
+    assert capsys.readouterr().out == "called\n"
 
 
 def test_a_path_that_has_the_right_derivative_keeps_it_exactly():

@@ -244,6 +244,16 @@ def test_a_way_back(way, tmp_path):
     assert_refused_only_if_used(way, tmp_path)
 
 
+def test_another_folder_can_be_listed(tmp_path):
+    def function(x):
+        np.save(tmp_path / f"{x[0]}.npy", x)
+        return x[0] * float(os.listdir(tmp_path / "data")[0])
+
+    (tmp_path / "data" / "2.5").mkdir(parents=True)
+    os.utime(tmp_path / "data", (0, 0))
+    assert tinyad.grad(function)(X).tolist() == [2.5, 0]
+
+
 def by_integrand(x):
     text = f"{x[0]:.9f}"
     return quad(lambda t: x[1] * t + float(text), 0, 1)[0]

@@ -62,7 +62,10 @@ def _test_of_a_match(ops: list[Op], arguments: set[Value], keys: set[Value], arr
 
 
 def _test_of_an_idle_key(body: Block, ops: list[Op], keys: set[Value]) -> Op | None:
-    """One of any form, if the key is kept for nothing else. A lone `<` is no cache's, but a running maximum's."""
+    """One of any form, if the key is kept for nothing else. A lone `<` is a running maximum's.
+
+    The result must use something else that is kept, or nothing can be stale.
+    """
     onward, backward = defaultdict(list), defaultdict(list)
     for source, target in (map(memref.viewed, flow) for op in ops for flow in _flows(op)):
         onward[source].append(target)
@@ -70,7 +73,7 @@ def _test_of_an_idle_key(body: Block, ops: list[Op], keys: set[Value]) -> Op | N
     varying = reachable(body.args, onward)
     used = reachable(map(memref.viewed, body.results), backward)
     tests = [op for op in ops if op.kind in (arith.cmpf, arith.cmpi) and not varying.isdisjoint(op.operands)]
-    for key in keys - used if tests else ():
+    for key in keys - used if tests and keys & used else ():
         made = reachable([key], onward)
         own = [test for test in tests if not made.isdisjoint(test.operands)]
         sizes = reachable([op.results[0] for op in ops if own and _is_size_of(op, made)], onward)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 import os
 import sys
 import time
@@ -22,7 +23,8 @@ _written: dict[tuple[int, int] | None, Cause] = {}
 """By device and inode. None stands for every file."""
 _unknown: list[tuple[float, Cause]] = []
 """When native code first took active values that it may have written to some file."""
-_names: list[Cause] = []
+_names: list[tuple[float, Cause]] = []
+"""When a file was first named after active values."""
 maps: list[Any] = []
 """Writable `np.memmap`s, whose files hold whatever they do."""
 _readers: dict[tuple[int, int] | None, list[Any]] = {}
@@ -31,7 +33,7 @@ _readers: dict[tuple[int, int] | None, list[Any]] = {}
 
 def any_cause() -> Cause | None:
     """None if no file can hold an active value."""
-    return next(iter(_written.values()), None) or cause_for_names()
+    return next(itertools.chain(_written.values(), (cause for _, cause in (*_unknown, *_names))), None)
 
 
 def cause_for_all() -> Cause | None:
@@ -81,12 +83,15 @@ def note_names(paths: Iterable[Any]) -> None:
     """For those that are being given to files."""
     if tape.taints and not _names:
         found = reach.walk(paths, reach.nowhere)
-        _names.extend(tape.taints[id(part)] for part in found if id(part) in tape.taints)
+        _names.extend((time.time() - _CLOCK_SLACK, tape.taints[id(x)]) for x in found if type(x) in (str, bytes))
 
 
-def cause_for_names() -> Cause | None:
-    """None if no file's name can hold an active value. Native code and other processes may have named some."""
-    return _names[0] if _names else _unknown[0][1] if _unknown else cause_for_all()
+def cause_for_names(folder: Any) -> Cause | None:
+    """None unless it has changed since the names of files could hold active values, as native code's may."""
+    status = _status(folder) if _names or _unknown else None
+    return next(
+        (cause for since, cause in (*_names, *_unknown) if status and status.st_mtime >= since), cause_for_all()
+    )
 
 
 def note_open(found: Sequence[Any]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dis
 import itertools
 import sys
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from tinyad.recorder.uses import uses_of
 from tinyad.recorder.watching.following import functions, package_with, running
 
 SEARCHED = (list, set, collections.deque)
+_IN_FORMULAS = ("LOAD_", "BINARY_", "BUILD_", "CALL", "PRECALL", "KW_NAMES", "PUSH_NULL", "FORMAT_", "UNARY_NEGATIVE")
 _CALLERS = 4  # how far a test may be from the object that keeps the key
 _PARTS = 200  # of a kept object, searched for the key
 
@@ -93,6 +95,19 @@ def lasting(found: list[list[Variable]]) -> list[list[Variable]]:
 
 def names_read(frame: FrameType) -> set[str]:
     return {name for kind in ("ATTR", "GLOBAL", "DEREF", "FAST") for name in uses_of(_code_of(frame), kind).read}
+
+
+def only_notes_result(frame: FrameType) -> bool:
+    """Whether the statement that it is at ends by filing its value away, as in `log.append(norm(x - last))`."""
+    here = list(frame.f_code.co_positions())[frame.f_lasti // 2]
+    instructions = list(dis.get_instructions(_code_of(frame)))
+    start = max((k for k, each in enumerate(instructions) if each.positions == here), default=len(instructions))
+    for each in instructions[start + 1 :]:
+        if each.opname in ("POP_TOP", "STORE_ATTR"):
+            return each.opname == "POP_TOP" or each.argval not in names_read(frame)
+        if not each.opname.startswith(_IN_FORMULAS):
+            break
+    return False
 
 
 def _code_of(frame: FrameType) -> CodeType:

@@ -12,7 +12,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import itertools
-import sys
 from collections.abc import Callable, Sequence
 from types import FrameType, FunctionType
 from typing import Any
@@ -71,8 +70,7 @@ def order(first: Any, second: Any) -> None:
     active, constant = (first, second) if is_first else (second, first)
     if a != b:
         _search_state(active, [], lambda frames: [active], None)
-    else:
-        frame = sys._getframe(1)
+    for frame in kept_state.callers()[:1] if a == b else ():
         if _last_tie and _last_tie[0] is constant and _last_tie[1] is frame.f_code and _last_tie[2] != frame.f_lasti:
             compare(first, second)
         _last_tie[:] = constant, frame.f_code, frame.f_lasti
@@ -182,7 +180,8 @@ def _search_state(
         if not keepers:
             names, values = set().union(*map(kept_state.names_read, frames)), originals(frames)
             keepers = [state for state in states if any(x.name in names and _has_copy(x, values) for x in state)]
-        if keepers := kept_state.lasting(keepers):
+        is_noted = keepers and outcome and kept_state.only_notes_result(frames[0])
+        if not is_noted and (keepers := kept_state.lasting(keepers)):
             _poison(list(itertools.chain.from_iterable(keepers)), active, outcome, frames[0])
         else:
             _without_keys[site] += 1

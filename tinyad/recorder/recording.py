@@ -69,6 +69,7 @@ class Recording:
                     self.inputs: list[Place] = []
                     own = trees.map_leaves(self._own, point)
                     refuse_complex(self.inputs)
+                    stretch.arguments = list(zip(self.inputs, trees.floats(point), strict=True))
                     undo.forbid_sharing(point, own)
                     output, aux = function(own)
                     undo.check()

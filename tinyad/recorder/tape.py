@@ -63,6 +63,7 @@ class Stretch:
         self.base = self.end = state.top  # its own positions are those above `base`, up to `end`
         self.thread = threading.get_ident()
         self.chunks: list[Chunk] = []
+        self.arguments: list[tuple[Any, Any]] = []  # the place and the value of each that is differentiated
         self.has_ended = False
         self.holds_sweeps = False  # so that its own derivatives are higher ones
         self.holds_limits = False  # so that it has blanks, which only a replay fills

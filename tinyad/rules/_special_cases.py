@@ -18,33 +18,32 @@ import numpy as np
 from tinyad import options
 from tinyad.ir.errors import UnsupportedError
 from tinyad.recorder import compiled, introspection, moves, poison, reach, transforms, trees
-from tinyad.recorder.rules import closure_convert, derivative_order, unfollowed, with_derivative_of
+from tinyad.recorder.rules import closure_convert, derivative_order, is_active, unfollowed, with_derivative_of
+from tinyad.recorder.sweeps import motions
 from tinyad.rules._extra_calls import ExtraCalls
 
 _ADVICE = (
     "It has a special case for this exact value, such as a zero that it trims, and that loses the derivative. "
     "Move the point a little."
 )
-_STEPS = (1e-3, 1e-4, 1e-6)  # relative to a number's size, or for a zero to 1
+_STEPS = (1, 0.1, 1e-3, 1e-6, 1e-9)  # in units of the best one for a function of ordinary scale
 _OFFSETS = np.array([[-2.0, -1, 1, 2], [1, 2, 3, 4], [-1, -2, -3, -4]])  # the last two are for the edge of a domain
-_AGREEMENT = 1e-5  # relative to the change over the samples
 
 
-class _Sample(NamedTuple):
-    """Points near the call's own, at `offsets` times `step`. Without a step, their results have another shape."""
+class _Verdict(NamedTuple):
+    """Of the points at `offsets` times `step` from the call's own. A kink is neither sound nor wrong."""
 
+    is_sound: bool = False
+    has_other_shape: bool = False
+    is_wrong: Any = np.False_  # for each number of the result
     step: Any = None
     offsets: Any = None
-
-    def weights(self) -> Any:
-        """Those of their values in the function's Taylor coefficients at the point."""
-        return np.linalg.inv(np.vander(self.offsets, increasing=True))
 
 
 def checked(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> Any:
     """`result` itself, unless its derivative is wrong."""
-    given, sample, mended = unfollowed(list, reach.walk([args, kwargs], reach.nowhere)), None, None
-    if "out" in kwargs or any(type(x) is FunctionType and x.__module__ and reach.is_users(x) for x in given):
+    given, verdict, mended = unfollowed(list, reach.walk([args, kwargs], reach.nowhere)), _Verdict(), None
+    if "out" in kwargs or unfollowed(any, map(_runs_users_code, given)):
         return result
     with contextlib.suppress(UnsupportedError):  # it cannot be repeated, or has drawn numbers, which are taken back
         bind, point = closure_convert((args, kwargs))
@@ -54,23 +53,37 @@ def checked(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result
             return _numbers_in(function(*own_args, **own_kwargs))
 
         with ExtraCalls((args, kwargs)).unseen(), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            sample = unfollowed(_sample_that_disagrees, numbers_at, moves.detached(point), derivative_order() > 1)
-            if sample and sample.step is not None and _is_plain(result):
+            eps = max(np.finfo(x.dtype).eps for x in [np.zeros(()), *_floats_in([result, *filter(is_active, given)])])
+            judge = functools.partial(unfollowed, _judge, numbers_at, moves.detached(point), eps, derivative_order())
+            # Any direction can show that all is well. Only the argument's counts, but it takes a sweep to find.
+            if not judge(motions.direction_at(moves.detached(point))).is_sound:
+                verdict = judge(motions.motion_of(point))
+            if verdict.is_wrong.any() and _is_plain(result):
                 if compiled.attach(function, args, kwargs, copy := trees.map_leaves(moves.detached, result)):
                     mended = copy
-                else:
-                    nearby = np.stack([numbers_at(point + offset * sample.step) for offset in sample.offsets])
-                    mended = _with_numbers(copy, sample.weights()[0] @ nearby)
-    if sample is None or mended is not None:
-        return result if sample is None else mended
-    return _poisoned(result, poison.cause_for(function, given, _ADVICE), given, has_shrunk=sample.step is None)
+                elif derivative_order() <= 2:  # rounding swamps any higher one
+                    nearby = np.stack([numbers_at(point + offset * verdict.step) for offset in verdict.offsets])
+                    limit = _weights(verdict.offsets)[0] @ nearby
+                    mended = _with_numbers(copy, np.where(verdict.is_wrong, limit, _numbers_in(result)))
+    if mended is None and (verdict.has_other_shape or verdict.is_wrong.any()):
+        return _poisoned(result, poison.cause_for(function, given, _ADVICE), given, verdict.has_other_shape)
+    return result if mended is None else mended
 
 
-def _sample_that_disagrees(numbers_at: Callable[[Any], Any], point: Any, is_higher: bool) -> _Sample | None:
-    direction = np.where(point == 0, 1, abs(point)) * np.random.default_rng(0).uniform(0.5, 1, len(point))
-    if (value := _tried(numbers_at, point)) is None:
-        return None
-    for step in (size * direction for size in _STEPS):
+def _runs_users_code(item: Any) -> bool:
+    owner = item if type(item) is FunctionType else type(item)
+    return bool(owner.__module__) and reach.is_users(owner)
+
+
+def _weights(offsets: Any) -> Any:
+    """Those of a function's values at the offsets, in its Taylor coefficients at 0."""
+    return np.linalg.inv(np.vander(offsets, increasing=True))
+
+
+def _judge(numbers_at: Callable[[Any], Any], point: Any, eps: Any, order: int, direction: Any) -> _Verdict:
+    if not direction.any() or (value := _tried(numbers_at, point)) is None:
+        return _Verdict()
+    for step in (size * eps**0.2 * direction for size in _STEPS):
         for offsets in _OFFSETS:
             nearby = [_tried(numbers_at, point + offset * step) for offset in offsets]
             if all(x is not None and np.isnan(x).sum() <= np.isnan(value).sum() for x in nearby):
@@ -78,22 +91,23 @@ def _sample_that_disagrees(numbers_at: Callable[[Any], Any], point: Any, is_high
         else:
             continue
         if (lengths := set(map(len, nearby))) != {len(value)}:
-            return _Sample() if len(lengths) == 1 else None
-        sample, values = _Sample(step, offsets), np.stack(nearby)
-        limit, slope, bend, twist = sample.weights() @ values
-        noise = 1e-10 * np.max(abs(values), initial=0, where=np.isfinite(values))
-        allowed = _AGREEMENT * np.ptp(values, axis=0) + noise
+            return _Verdict(has_other_shape=len(lengths) == 1)
+        limit, slope, bend, twist = _weights(offsets) @ (values := np.stack(nearby))
+        noise = max(20 * eps, 1e-10) * np.max(abs(values), initial=0, where=np.isfinite(values))
+        allowed = eps**0.32 * (change := np.ptp(values, axis=0)) + noise
         is_smooth = (abs(limit - value) <= allowed) & (abs(twist) <= allowed)
+        if not is_smooth.any():
+            continue
         along = functools.partial(_along, numbers_at, point, step)
-        is_wrong = is_smooth.any() and abs(_slope(along, 0.0) - slope) > 100 * allowed
-        if is_higher and is_smooth.any():
+        is_wrong = abs(_slope(along, 0.0) - slope) > 5 * allowed + 1e-3 * change
+        if order > 1:
             gap = abs(_slope(functools.partial(_slope, along), 0.0) / 2 - bend)
             is_wrong |= gap > 0.03 * abs(bend) + 100 * abs(limit - value) + noise
         if (is_wrong & is_smooth).any():
-            return sample
+            return _Verdict(False, False, is_wrong & is_smooth, step, offsets)
         if (is_smooth | ~np.isfinite(value)).all():
-            break
-    return None
+            return _Verdict(is_sound=bool((change > 10 * noise).any()))
+    return _Verdict()
 
 
 def _tried(numbers_at: Callable[[Any], Any], point: Any) -> Any:

@@ -107,6 +107,8 @@ def _extreme(function: Any) -> Callable[..., Any]:
     def replacement(*args: Any, **kwargs: Any) -> Any:
         if len(args) == 1:
             return function(elements(args[0]), **_options(kwargs))
+        if len(args) == 2:
+            HOOKS["order"](*args)
         return function(*args, **_options(kwargs)) if kwargs else function(*args)
 
     return replacement

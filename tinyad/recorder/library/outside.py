@@ -91,10 +91,13 @@ def _name(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return unseen.call_native(function, *args, **kwargs)
 
 
-@handles(os.listdir, os.scandir, os.readlink, os.getcwd, os.getcwdb)
+@handles(os.listdir, os.scandir, os.readlink)
 def _list_names(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = unseen.call_native(function, *args, **kwargs)
-    return poison.spoiled(result, cause) if (cause := files.cause_for_names()) else result
+    path = next(iter([*args, kwargs.get("path")])) or "."
+    with tape.Pause():
+        cause = files.cause_for_names(os.path.dirname(path) or "." if function is os.readlink else path)
+    return poison.spoiled(result, cause) if cause else result
 
 
 def _to_another_process(function: Any, /, *args: Any, **kwargs: Any) -> Any:
