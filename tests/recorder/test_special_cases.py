@@ -39,6 +39,11 @@ def test_a_second_derivative():
     np.testing.assert_allclose(tinyad.hessian(special.logsumexp)(np.zeros(2)), [[0.25, -0.25], [-0.25, 0.25]])
 
 
+def test_a_quantile_at_the_median():
+    assert tinyad.hessian(stats.cauchy.ppf)(0.5) == 0
+    assert tinyad.grad(tinyad.hessian(stats.cauchy.isf))(0.5) == pytest.approx(-2 * math.pi**3)
+
+
 def test_in_float32():
     found = tinyad.hessian(special.logsumexp)(np.zeros(2, np.float32))
     np.testing.assert_allclose(found, [[0.25, -0.25], [-0.25, 0.25]], rtol=1e-6)
