@@ -154,3 +154,8 @@ def test_a_shape_of_zero_keeps_its_derivative_in_a_recording():
         assert found == pytest.approx(np.sum(x * x / 2 - x), rel=1e-13)
         with pytest.raises(tinyad.UnsupportedError, match="pearson3 at skew = 0"):
             tinyad.grad(lambda skew: stats.pearson3.logpdf(x, skew).sum())(0.0)
+
+
+def test_slopes_where_a_formula_has_a_kink_that_the_function_lacks():
+    assert tinyad.grad(lambda q: stats.gennorm.ppf(q, 2.0))(0.5) == pytest.approx(np.sqrt(np.pi))
+    assert tinyad.grad(lambda kappa: stats.vonmises.logpdf(0.3, kappa))(0.0) == pytest.approx(np.cos(0.3))

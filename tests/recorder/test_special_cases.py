@@ -44,6 +44,11 @@ def test_a_quantile_at_the_median():
     assert tinyad.grad(tinyad.hessian(stats.cauchy.isf))(0.5) == pytest.approx(-2 * math.pi**3)
 
 
+def test_a_clip_against_rounding_keeps_the_curvature():
+    found = tinyad.hessian(lambda u: distance.cosine(u, [1.0, 0]))(np.array([1.0, 0]))
+    np.testing.assert_allclose(found, [[0, 0], [0, 1]], atol=1e-6)
+
+
 def test_in_float32():
     found = tinyad.hessian(special.logsumexp)(np.zeros(2, np.float32))
     np.testing.assert_allclose(found, [[0.25, -0.25], [-0.25, 0.25]], rtol=1e-6)

@@ -95,7 +95,7 @@ def _judge(numbers_at: Callable[[Any], Any], point: Any, eps: Any, order: int, d
         limit, slope, bend, twist = _weights(offsets) @ (values := np.stack(nearby))
         noise = max(20 * eps, 1e-10) * np.max(abs(values), initial=0, where=np.isfinite(values))
         allowed = eps**0.32 * (change := np.ptp(values, axis=0)) + noise
-        is_smooth = (abs(limit - value) <= allowed) & (abs(twist) <= allowed)
+        is_smooth = (abs(limit - value) <= allowed) & (abs(twist) <= allowed + 10 * eps**0.2 * abs(bend))
         if not is_smooth.any():
             continue
         along = functools.partial(_along, numbers_at, point, step)

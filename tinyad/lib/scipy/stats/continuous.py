@@ -79,7 +79,13 @@ def _gennorm_cdf(x: Any, beta: Any) -> Any:
 
 def _gennorm_ppf(q: Any, beta: Any) -> Any:
     size = sc.gammainccinv(1 / beta, 2 * choose(q < 0.5, q, 1 - q)) ** (1 / beta)
-    return choose(q < 0.5, -size, size)
+    at_median = (2 * q - 1) * sc.gamma(1 + 1 / beta)  # where the root would pass for a kink
+    return choose(q == 0.5, at_median, choose(q < 0.5, -size, size))
+
+
+def _von_mises_logpdf(x: Any, kappa: Any) -> Any:
+    log_bessel = choose(kappa == 0, kappa * (kappa / 4 - 1), np.log(sc.i0e(kappa)))  # `i0e` has a kink at 0
+    return -2 * kappa * np.sin(x / 2) ** 2 - 2 * _LOG_ROOT_TWO_PI - log_bessel
 
 
 _symmetric("norm", logpdf=lambda x: -x * x / 2 - _LOG_ROOT_TWO_PI, cdf=sc.ndtr, logcdf=sc.log_ndtr, ppf=sc.ndtri)
@@ -118,7 +124,7 @@ Continuous(
     "vonmises",
     "kappa",
     valid=lambda kappa: kappa >= 0,
-    logpdf=lambda x, kappa: -2 * kappa * np.sin(x / 2) ** 2 - 2 * _LOG_ROOT_TWO_PI - np.log(sc.i0e(kappa)),
+    logpdf=_von_mises_logpdf,
 )
 
 
