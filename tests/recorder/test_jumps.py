@@ -61,6 +61,11 @@ def on_a_stage(p):
     return final(lambda t, y: 1 + 1e-4 * p[0] * (abs(t - 0.3) < 1e-3 * p[1]), [0.0], first_step=1.0, rtol=1e-3)[0]
 
 
+def in_calls(rate, *times):
+    solver = integrate.ode(rate).set_integrator("dopri5").set_initial_value([0.0])
+    return [solver.integrate(t)[0] for t in times][-1]
+
+
 KNOTS = np.linspace(0, 1, 40)
 CASES = {
     "an onset": (lambda p: final(lambda t, y: -p[0] * y * (t < p[1]), [1.0])[0], lambda p: np.exp(-p[0] * p[1])),
@@ -87,6 +92,21 @@ CASES = {
     ),
     "an event on the jump": (braked, braked_exactly),
     "at the end": (lambda p: final(lambda t, y: p[0] * (t < p[1]), [0.0], p[1])[0], lambda p: p[0] * p[1]),
+    "calls that meet on it": (lambda p: in_calls(lambda t, y: p[0] * (t < p[1]), 0.7, 1), lambda p: p[0] * p[1]),
+    "calls that meet on it, backwards": (
+        lambda p: in_calls(lambda t, y: p[0] * (t > -p[1]), -0.7, -1),
+        lambda p: -p[0] * p[1],
+    ),
+    "calls that move with it": (lambda p: in_calls(lambda t, y: p[0] * (t < p[1]), p[1], 1), lambda p: p[0] * p[1]),
+    "calls that move over it": (lambda p: in_calls(lambda t, y: p[0] * (t < 0.7), p[1], 1), lambda p: p[0] * 0.7),
+    "calls that meet where the state sets it off": (
+        lambda p: in_calls(lambda t, y: p[0] if y[0] < p[1] else 2.0, 0.7 / 1.3, 1),
+        lambda p: p[1] + 2 * (1 - p[1] / p[0]),
+    ),
+    "calls that meet within the value's error of it": (
+        lambda p: in_calls(heater(p), switching_time(P), 1),
+        lambda p: heated(p),
+    ),
     "a kink": (lambda p: final(lambda t, y: p[0] * max(t - p[1], 0), [0.0])[0], lambda p: p[0] * (1 - p[1]) ** 2 / 2),
     "a root": (
         lambda p: final(lambda t, y: [-np.sqrt(y[0]) if y[0] > 0 else 0, y[0]], [p[1], 0], 2.0)[1],
@@ -133,6 +153,7 @@ CASES = {
 QUICK = (
     *("too small for the solver to notice", "an integrand", "a tiny integrand", "low, at a tight tolerance"),
     *("low, among kinks", "low, in noise", "low stairs", "low and fast", "a pulse on a stage"),
+    *("calls that meet on it", "calls that meet within the value's error of it"),
 )
 
 

@@ -13,7 +13,7 @@ from tinyad.ir.errors import UnsupportedError
 from tinyad.ode import staged
 from tinyad.ode.collocation import solved_stages
 from tinyad.ode.control import EPSILON
-from tinyad.ode.jumps import NotIntegrable, typical
+from tinyad.ode.jumps import LOUD, NotIntegrable, typical
 from tinyad.ode.trajectory import Plan, find_mesh, march
 from tinyad.recorder.rules import (
     closure_convert,
@@ -104,6 +104,18 @@ class Flow:
             return unpacked(total, is_complex)
 
         return polynomial
+
+    def hold_start(self) -> None:
+        """Puts the motion of the start into its state, to first order. The first step may then cross a fixed jump."""
+        t, y = stop_gradient((self._times[0], self._states[:, 0]))
+        self._states = self._states - (self._times[0] - t) * unfollowed(self._constant, t, y)[:, None]
+        self._times = np.array([t])
+
+    def jumps_between(self, t: float, y: Any, other: Any) -> bool:
+        """Whether the right-hand side does, between two constant states that are close together."""
+        states = (packed(state, self._is_complex) for state in (y, (y + other) / 2, other))
+        a, middle, b = [unfollowed(self._constant, t, state) for state in states]
+        return bool(np.any(abs(a - 2 * middle + b) > abs(b - a) / 2 + LOUD * abs(middle)))
 
     def _is_past_end(self, times: Any) -> Any:
         start, end = stop_gradient(self._times[0]), self._end[0] if self._end else np.nan

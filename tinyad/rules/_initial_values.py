@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import integrate
 
 from tinyad.api.transforms import stop_gradient
 from tinyad.ir.errors import UnsupportedError
-from tinyad.recorder.rules import constant, derivative_order, replaces, unfollowed, with_derivative_of
+from tinyad.ode.control import EPSILON
+from tinyad.recorder.rules import constant, derivative_order, is_active, replaces, unfollowed, with_derivative_of
 from tinyad.rules._callbacks import Function, NoDerivative, arguments, barred, noting
 from tinyad.rules._extra_calls import ExtraCalls
 from tinyad.rules._flow import Flow
@@ -182,6 +184,25 @@ def _odeint(solver: Function, /, *args: Any, **kwargs: Any) -> Any:
     return states, barred(report, solver, given, "That part of its result tells how it found the solution.")
 
 
+class _Overlap(NamedTuple):
+    """A jump on the end of a flow counts as outside it, so the next call's flow starts a little before that end."""
+
+    end: float
+    reached: Any
+    time: float
+    change: Any  # from the state that it reached to the one at that time
+
+    def start(self, t: Any, y: Any) -> tuple[Any, Any]:
+        if t != self.end or y.shape != self.reached.shape:
+            return t, y
+        # An element that the caller has set may lie on the edge of its domain.
+        earlier = np.where(y == self.reached, y + self.change, y)
+        return t + (self.time - self.end), with_derivative_of(earlier, y + self.change)
+
+
+_OVERLAPS: WeakKeyDictionary[Any, _Overlap] = WeakKeyDictionary()
+
+
 @replaces(integrate.ode.integrate)
 def _integrate(original: Function, solver: Any, t: Any, step: bool = False, relax: bool = False) -> Any:
     fun, args, start, y0, calls = solver.f, solver.f_params, solver.t, solver.y.copy(), {float(solver.t), float(t)}
@@ -197,9 +218,20 @@ def _integrate(original: Function, solver: Any, t: Any, step: bool = False, rela
         solver.t, steps = with_derivative_of(solver.t, t if solver.t == t else 0.0), _steps(calls, "RK45")
         rtol, atol = tolerances(solver)
         method = "DOP853" if np.max(rtol) < _TIGHT else "RK45"
-        flow = Flow(_of_one_state(fun, args, False), start, y0, method, rtol, atol, np.inf, *steps)
+        # A time that moves may be the jump's own, and then there is a second derivative.
+        overlap = None if derivative_order() > 1 and is_active(start) else _OVERLAPS.get(solver)
+        first, y_first = overlap.start(start, y0) if overlap else (start, y0)
+        flow = Flow(_of_one_state(fun, args, False), first, y_first, method, rtol, atol, np.inf, *steps)
+        end, length, reached = stop_gradient((solver.t, solver.t - first, y))
+        time = end - np.copysign(min(1e-11 * abs(length) + 1e3 * EPSILON * abs(end), abs(length)), length)
         with ExtraCalls([fun, args]).unseen():
-            y = with_derivative_of(y, flow(np.array([solver.t], float))[:, 0])
+            if overlap and start == overlap.end and is_active(start):
+                flow.hold_start()
+            earlier, last = flow(np.array([solver.t + (time - end), solver.t], float)).T
+            change, y = earlier - last, with_derivative_of(y, last)
+            if flow.jumps_between(time, stop_gradient(earlier), reached + stop_gradient(change)):
+                change = earlier - y  # or else the value's error would have the jump crossed twice, or never
+        _OVERLAPS[solver] = _Overlap(end, reached.copy(), time, change)
     except UnsupportedError as error:
         y = barred(y, type(solver), [fun, args, start, y0, t], error)
     set_state(solver, y)
