@@ -7,6 +7,8 @@ from tinyad.ir.ops import arith, cf, extern, func, math, native
 
 _ROUNDINGS = {arith.fptosi, arith.remf, math.floor, math.ceil, math.trunc, math.roundeven}
 _DECISIONS = _ROUNDINGS | {arith.cmpf, arith.bitcast, math.copysign, math.atan2, func.call, extern.call, native.call}
+_KINKS = {arith.cmpf, arith.maximumf, arith.minimumf, math.absf}
+_ROOTS = {math.sqrt, math.powf, math.hypot}
 
 
 def may_jump(body: Block) -> bool:
@@ -19,6 +21,16 @@ def may_jump(body: Block) -> bool:
             return True
         needed.update(op.operands[1:] if _is_extreme(op) else op.operands)
     return False
+
+
+def may_kink(body: Block) -> bool:
+    """Whether it or its derivative may jump, other than at the root of a square."""
+    return may_jump(body) or any(op.kind in _KINKS for op in body.walk())
+
+
+def may_jump_below(body: Block, order: int) -> bool:
+    """Whether it or a derivative of a lower order may jump, so that the integral of the next one lacks a term."""
+    return may_jump(body) if order < 2 else may_kink(body) or any(op.kind in _ROOTS for op in body.walk())
 
 
 def may_round(body: Block) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.analysis.continuity import may_jump
+from tinyad.analysis.continuity import may_jump_below, may_kink
 from tinyad.api.custom.calls import derivative_order
 from tinyad.api.custom.closures import closure_convert
 from tinyad.api.transforms import stop_gradient
@@ -18,14 +18,12 @@ from tinyad.frontend.values.complexes import holds_complex
 from tinyad.frontend.values.containers import Instance
 from tinyad.ir.core import Block
 from tinyad.ir.errors import UnsupportedError
-from tinyad.ir.ops import arith, math
 from tinyad.ode import explicit, radau
 from tinyad.ode.control import EPSILON, with_room
 from tinyad.ode.trajectory import Plan, find_mesh, march
 
 _METHODS = ("RK23", "RK45", "DOP853", "Radau")
 _OPTIONS = {"rtol": 1e-3, "atol": 1e-6, "max_step": np.inf, "first_step": None}
-_KINKS = {arith.cmpf, arith.maximumf, arith.minimumf, math.absf}
 _ADVICE = "Leave it outside `jit`. A derivative is still taken through it."
 
 
@@ -134,7 +132,9 @@ def _trajectory(fun: Any, start: Any, y: Any, times: Any, *settings: Any) -> Any
     mesh, jumps, doubts = _mesh_for(fun, *stop_gradient((start, y, times[-1])), *settings)
     if len(jumps) or len(doubts):
         raise UnsupportedError(
-            "solve_ivp does not compile if its right-hand side jumps at a place that may move", _ADVICE
+            "solve_ivp does not compile if its right-hand side jumps at a place that may move, "
+            "or has a kink there and a second derivative is taken",
+            _ADVICE,
         )
     return marched(fun, start, y, times, mesh, Plan(*settings))
 
@@ -150,19 +150,18 @@ implements(mesh_for)(mesh_for)
 
 @compiled
 def _mesh_for(fun: Any, start: Any, y: Any, end: Any, *settings: Any) -> Any:
-    rate, parameters, roughness = closure_convert(fun, start, y)
-    may_kink = _may_kink(rate, start, y, parameters)
-    return find_mesh(rate, stop_gradient(parameters), (*roughness, may_kink), start, y, end, Plan(*settings))
+    (rate, parameters, (_, may_round)), plan = closure_convert(fun, start, y), Plan(*settings)
+    jumps, kinks = _roughness(plan.order, rate, start, y, parameters)
+    return find_mesh(rate, stop_gradient(parameters), (jumps, may_round, kinks), start, y, end, plan)
 
 
-def _may_kink(function: Any, *args: Any) -> bool:
-    """Whether it or its derivative may jump."""
+def _roughness(order: int, function: Any, *args: Any) -> tuple[bool, bool]:
     with builder().inside(body := Block()):
         body.results = [call(function, *args).buffer]
-    return may_jump(body) or any(op.kind in _KINKS for op in body.walk())
+    return may_jump_below(body, static(order, "order")), may_kink(body)
 
 
-implements(_may_kink)(_may_kink)
+implements(_roughness)(_roughness)
 
 
 @compiled

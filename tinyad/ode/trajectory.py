@@ -6,6 +6,7 @@ every parameter. The second pass takes those steps again, and is differentiated 
 
 No step is accurate over a high jump that moves. One that holds such a jump is taken again, to most of the way there,
 until the jump is so near that a *hop* along the tangent crosses it. A low jump hardly bends its step, so that stands.
+For a second derivative, the jumps of the first count too. Those are the kinks of the right-hand side.
 """
 
 from __future__ import annotations
@@ -101,8 +102,15 @@ def find_mesh(
             return collocation.steps(fun, both, t, state, end, rtol, atol, longest, first, n, probes, may_kink)
         return explicit.steps(both, t, state, end, rtol, atol, longest, first, explicit.tableau(plan.method), may_kink)
 
-    def moved(t: Any, y: Any) -> Any:
-        return rate(t, y, others)
+    # The derivative of the highest order may jump, since none is taken of it.
+    lower = rate if plan.order < 2 else _with_probe(rate, probe_for(constants, 2)) if plan.order == 2 else probed
+    m = n * 2 ** min(max(plan.order - 1, 0), probes)
+
+    def searched(t: Any, state: Any) -> Any:
+        return lower(t, state, constants)
+
+    def moved(t: Any, state: Any) -> Any:
+        return lower(t, state, others)
 
     others, span = nudged(constants) if may_jump else None, np.maximum(np.ptp(plan.visited), abs(end - start))
     mesh, count, jumps, doubts = np.full(64, start), 1, np.zeros((0, 5 + 2 * n)), np.zeros((0, 1 + n))
@@ -113,11 +121,11 @@ def find_mesh(
         for t_new, reached, interpolant in steps(mesh[count - 1], state.copy(), first, expected, _hop(expected, scale)):
             t, new = mesh[count - 1], reached.copy()
             if may_jump:
-                size = abs(state[:n]) + np.minimum(atol[:n] / rtol[:n], 1.0)
-                search = size, span, 0.0 if may_round else np.maximum(rtol[:n], atol[:n] / size).min(), plan.called
+                size = abs(state[:m]) + np.minimum(atol[:m] / rtol[:m], 1.0)
+                search = size, span, 0.0 if may_round else np.maximum(rtol[:m], atol[:m] / size).min(), plan.called
                 scale = np.maximum(scale, np.minimum(_SCALE * abs(t_new - t), span))
-                step, hop = (t, state[:n], t_new, interpolant()[:, :n]), _hop(t, scale)
-                rows, distance, is_noisy = _jumps_in(fun, moved, step, search, scale, start, end)
+                step, hop = (t, state[:m], t_new, interpolant()[:, :m]), _hop(t, scale)
+                rows, distance, is_noisy = _jumps_in(searched, moved, step, search, scale, start, end, n)
                 is_cut, gap = distance < np.inf, abs(t - hopped)
                 if is_cut and distance > hop:
                     first, expected = 0.9 * distance, t + np.copysign(distance, end - t)
@@ -156,17 +164,20 @@ def _hop(t: Any, scale: Any) -> Any:
 
 
 @also_compiled
-def _jumps_in(fun: Any, moved: Any, step: Any, search: Any, scale: Any, start: Any, end: Any) -> tuple[Any, Any, bool]:
+def _jumps_in(
+    fun: Any, moved: Any, step: Any, search: Any, scale: Any, start: Any, end: Any, n: int
+) -> tuple[Any, Any, bool]:
     """The rows of `find_mesh` for a step, the time until its first high jump or inf, and whether it has noise.
 
     If that time is at most a `_hop`, the rows are those of a straight step that is two of them long.
+    They have the first `n` elements of the state.
     """
     t, y, t_new, powers = step
     hop = _hop(t, scale)
     path, tangent, distance = powers.copy(), fun(t, y), np.float64(np.inf)
     # A solution may stick to a jump without passing it. So if the chord is far from its tangent, both are searched.
-    is_bent = np.any(abs(tangent - powers.sum(axis=0) / (t_new - t)) > abs(tangent) / 2)
-    rows, was_noisy = np.zeros((0, 5 + 2 * len(y))), False
+    is_bent = np.any(abs(tangent - powers.sum(axis=0) / (t_new - t))[:n] > abs(tangent[:n]) / 2)
+    rows, was_noisy = np.zeros((0, 5 + 2 * n)), False
     for kind in np.arange(3):
         is_tangent, is_hop = kind == 1, kind == 2
         if (is_tangent and (distance < np.inf or not is_bent)) or (is_hop and distance > hop):
@@ -187,7 +198,7 @@ def _jumps_in(fun: Any, moved: Any, step: Any, search: Any, scale: Any, start: A
                 # The state keeps clear of the jump, which compiled code and NumPy may put a rounding error apart.
                 state = y + change - 1e-14 * scale * slope / abs(last - t)
                 times = [before, after, t if is_hop else before, last if is_hop else after, scale]
-                rows = np.concatenate((rows, np.concatenate((times, state, slope / (last - t)))[None]))
+                rows = np.concatenate((rows, np.concatenate((times, state[:n], slope[:n] / (last - t)))[None]))
     return rows, distance, was_noisy
 
 

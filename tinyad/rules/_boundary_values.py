@@ -9,11 +9,12 @@ from scipy import integrate
 
 from tinyad.api.transforms import jvp, stop_gradient
 from tinyad.ir.errors import UnsupportedError
-from tinyad.ode.jumps import NOWHERE, crossings, nudged, probe_for
+from tinyad.ode.jumps import NOWHERE, crossings, irregular, nudged, probe_for
 from tinyad.recorder.rules import closure_convert, constant, derivative_order, replaces, unfollowed, with_derivative_of
 from tinyad.rules._callbacks import Function, NoDerivative, arguments, barred, only
 from tinyad.rules._extra_calls import ExtraCalls
 from tinyad.rules._implicit import NOT_CONVERGED, root_of
+from tinyad.rules._jumps import with_slopes
 
 
 @replaces(integrate.solve_bvp)
@@ -54,8 +55,11 @@ def _with_derivatives(result: Any, given: dict[str, Any]) -> dict[str, Any]:
     unknowns = np.zeros(0) if result.p is None else result.p
     control = {name: stop_gradient(given[name]) for name in ("tol", "bc_tol", "max_nodes")}
     problem = bind, stop_gradient(parameters), result.x, result.y, unknowns, min(derivative_order(), 2)
-    if unfollowed(_has_moving_jump, *problem[:-1], control["tol"]):
-        raise NoDerivative("Its equations jump at a place that moves. Pose the parts on either side as one system.")
+    if unfollowed(_has_moving_jump, *problem[:-1], control["tol"], derivative_order()):
+        raise NoDerivative(
+            "Its equations jump at a place that moves, or have a kink there and a second derivative is taken. "
+            "Pose the parts on either side as one system."
+        )
     mesh, y, p = unfollowed(_refined, *problem, control)
 
     def moving(nodes: Any) -> Any:
@@ -78,13 +82,16 @@ def _with_derivatives(result: Any, given: dict[str, Any]) -> dict[str, Any]:
     return fields | {"p": None if result.p is None else with_derivative_of(result.p, p)}
 
 
-def _has_moving_jump(bind: Function, constants: Any, x: Any, y: Any, p: Any, tolerance: float) -> bool:
-    def at_one_place(fun: Function, p: Any) -> Function:
+def _has_moving_jump(bind: Function, constants: Any, x: Any, y: Any, p: Any, tolerance: float, order: int) -> bool:
+    size, span = abs(y).max(axis=1) + (0 if y.any() else 1), x[-1] - x[0]
+    probe = *probe_for((constants, p), 1), None, irregular(size, 5)[:, None]
+    sloped = with_slopes(lambda q, p, x, y: bind(q)[0](x, y, p), lambda *_: probe, order)
+
+    def at_one_place(q: Any, p: Any) -> Function:
+        fun = bind(q)[0] if order < 2 else lambda x, y, p: sloped(q, p, x, y)
         return lambda x, y: np.ravel(fun(np.array([x]), y[:, None], p))
 
-    moved, moved_p = nudged((constants, p))
-    functions, span = (at_one_place(bind(constants)[0], p), at_one_place(bind(moved)[0], moved_p)), x[-1] - x[0]
-    size = abs(y).max(axis=1) + (0 if y.any() else 1)
+    functions = at_one_place(constants, p), at_one_place(*nudged((constants, p)))
     with np.errstate(all="ignore"):
         chords = ((x[k], y[:, k], x[k + 1], np.diff(y[:, k : k + 2]).T) for k in range(len(x) - 1))
         rows = np.concatenate([crossings(*functions, chord, size, span, tolerance, NOWHERE)[0] for chord in chords])

@@ -1,4 +1,7 @@
-"""The term that a moving jump adds to a derivative: its height times its speed, both found by bisection."""
+"""The term that a moving jump adds to a derivative: its height times its speed, both found by bisection.
+
+A kink that moves is such a jump of the first derivative, so it adds a term to the second.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.api.transforms import stop_gradient
+from tinyad.api.jacobians import jacobian
+from tinyad.api.transforms import jvp, stop_gradient
 from tinyad.ode.control import EPSILON
-from tinyad.ode.jumps import FINE, LOUD, NOWHERE, NUDGE, irregular, least_jump, moving_jumps, nudged, typical
+from tinyad.ode.jumps import FINE, LOUD, NOWHERE, NUDGE, irregular, least_jump, moving_jumps, nudged, probe_for, typical
 from tinyad.recorder.rules import closure_convert, derivative_order, unfollowed
 from tinyad.rules._callbacks import Function, NoDerivative
 from tinyad.rules._stairs import few, is_smoothed, refuse_stairs
@@ -36,19 +40,72 @@ def _close(t: float, span: float) -> float:
     return _CLOSE * abs(span) + 64 * EPSILON * abs(t)
 
 
-def jump_term(function_for: Function, variables: Any, scales: Any, t: float, span: float, rtol: float) -> Any:
-    """Zero, with the derivative that a jump at `t` gives the integral of `function_for(variables)`, a function of time.
+def with_slopes(function: Function, direction: Function, order: int) -> Function:
+    """It jumps where `function(*args)` does, or one of its derivatives below that order, along `direction(*args)`."""
+    if order < 2:
+        return function
 
-    `function_for` is constant. `scales` has a large change of each variable, and `span` the interval's signed length.
+    def total(*args: Any) -> Any:
+        value, change = jvp(function, args, direction(*args))
+        return value + np.where(np.isfinite(change), change, 0.0)
+
+    return with_slopes(total, direction, order - 1)
+
+
+def jump_term(function_for: Function, variables: Any, scales: Any, t: float, span: float, rtol: float) -> Any:
+    """Zero, with the derivative that a jump or a kink at `t` gives the integral of `function_for(variables)`.
+
+    That is a function of time, and `function_for` is constant. `scales` has a large change of each variable, and `span`
+    the interval's signed length.
     """
     point = stop_gradient(variables)
     with np.errstate(all="ignore"):
         moving, slopes, is_noise = unfollowed(_slopes, function_for, point, scales, t, span, rtol)
-    if not len(moving) or (is_noise and derivative_order() > 1):
-        return 0.0
-    if derivative_order() > 1:
-        raise NoDerivative(f"Its function jumps at a place that moves, which has a first derivative only. {_SPLIT}")
-    return slopes @ (variables[moving] - point[moving])
+        if derivative_order() < 2:
+            return slopes @ (variables[moving] - point[moving]) if len(moving) else 0.0
+        if len(moving) and not is_noise:
+            raise NoDerivative(f"Its function jumps at a place that moves, which has a first derivative only. {_SPLIT}")
+        if derivative_order() > 2:
+            raise NoDerivative(f"Its function has a kink that may move, which has two derivatives only. {_SPLIT}")
+        bends, speeds = unfollowed(_kink, function_for, point, scales, t, span)
+    moving = np.flatnonzero(speeds.any(axis=0))
+    return bends / 2 * (speeds[:, moving] @ (variables[moving] - point[moving])) ** 2 if len(moving) else 0.0
+
+
+def _kink(function_for: Function, point: Any, scales: Any, t: float, span: float) -> tuple[Any, Any]:
+    """For each element, how much its slope in time changes at `t`, and how fast each variable moves that place.
+
+    The two sides stay equal there, so the speeds follow from their gradients. A nudge shows whether that is so.
+    """
+    gradients, units = jacobian(lambda v: function_for(v[1:])(v[0])), np.append(abs(span), scales)
+
+    def across(variables: Any, time: float, reach: float) -> tuple[Any, Any]:
+        """The jump of the gradients, less their smooth change, and their size."""
+        a, b, c, d = (units * gradients(np.append(time + k * reach, variables)) for k in (-3, -1, 1, 3))
+        size = abs(b) + abs(c)
+        return (3 * (c - b) - (d - a)) / 2, size + 1e-3 * size.max(axis=1, keepdims=True)
+
+    narrow, usual = np.copysign([_close(t, span / 1000), _TOGETHER * _close(t, span)], span)
+    for reach in (usual, 1000 * usual):  # a large state is rounded coarsely
+        heights, size = across(point, t, reach)
+        if len(rows := np.flatnonzero(~np.all(abs(heights) <= FINE * size, axis=1))):
+            break
+
+    @functools.cache
+    def is_kept(nudge: float, shift: float, reach: float) -> Any:
+        moved = across(point + nudge * irregular(scales, 0), t + shift, reach)[0]
+        return abs(moved - heights).max(axis=1) < 1e-2 * abs(heights).max(axis=1)
+
+    bends, speeds = heights[:, 0] / abs(span), np.zeros((len(heights), len(point)))
+    for k in rows:
+        own = -heights[k, 1:] / scales / bends[k]
+        speed = float(f"{own @ irregular(scales, 0):.4g}")  # rounded, so that the elements share the check of one kink
+        nudge = min(100 * abs(reach) / (abs(speed) or 1e-300), 1e-4)
+        if np.isfinite(speed) and is_kept(nudge, nudge * speed, reach)[k]:
+            speeds[k] = own
+        elif not np.all(abs(heights[k]) <= LOUD * size[k]) and not is_kept(NUDGE, 0.0, narrow)[k]:  # noise, or fixed
+            raise NoDerivative(f"The slope of its function jumps at a place that moves, at no simple kink. {_SPLIT}")
+    return np.where(speeds.any(axis=1), bends, 0.0), speeds
 
 
 def integrand_jumps(
@@ -61,9 +118,15 @@ def integrand_jumps(
     def function_for(p: Any) -> Function:
         return functools.partial(_or_nan, bind(p), size)
 
+    probe = probe_for((constants,), 1)[0], None
+    sloped = with_slopes(lambda p, x: bind(p)(x), lambda p, x: probe, order := derivative_order())
+
+    def searched_for(p: Any) -> Function:
+        return function_for(p) if order < 2 else functools.partial(_or_nan, functools.partial(sloped, p), size)
+
     middles = few(np.add(points[1:], points[:-1]) / 2).tolist()
     unfollowed(refuse_stairs, lambda p: np.ravel(list(map(function_for(p), middles))), constants)
-    for x, span in unfollowed(_places, function_for, constants, points, rtol, called):
+    for x, span in unfollowed(_places, searched_for, constants, points, rtol, called):
         yield x, jump_term(function_for, parameters, typical(constants), x, span, rtol)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import integrate
 
 from tinyad import options
-from tinyad.analysis.continuity import may_jump
+from tinyad.analysis.continuity import may_jump_below
 from tinyad.api.jacobians import jacobian
 from tinyad.api.transforms import stop_gradient
 from tinyad.ir.errors import UnsupportedError
@@ -233,7 +233,7 @@ def _compiled_slopes(integrand: Function, x: float, size: int) -> tuple[Function
         return np.array([np.concatenate(row, axis=None) for row in rows])
 
     unfollowed(slopes, None, x)  # which is where a derivative that does not compile is refused
-    return slopes, parameters, may_jump(kernel.body)
+    return slopes, parameters, may_jump_below(kernel.body, derivative_order())
 
 
 def _integrated(integrand: Function, point: Any, low: float, high: float, settings: dict[str, Any]) -> Any:
