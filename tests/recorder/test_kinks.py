@@ -66,6 +66,10 @@ CASES = {
         lambda p: integrate.dblquad(lambda y, x: 2 * x * max(y - p[1], 0), 0, 1, 0, 1.4, epsrel=1e-6)[0],
         lambda p: (1.4 - p[1]) ** 2 / 2,
     ),
+    "near a singular limit": (
+        lambda p: quad(lambda x: (100 + max(x - p[1], 0)) / np.sqrt(p[0] - x), 0, p[0]),
+        lambda p: 200 * p[0] ** 0.5 + 4 / 3 * (p[0] - p[1]) ** 1.5,
+    ),
     "a smooth join": (lambda p: quad(lambda x: max(x - p[1], 0) ** 2, 0, 1), lambda p: (1 - p[1]) ** 3 / 3),
     "fixed": (lambda p: quad(lambda x: p[0] ** 2 * abs(x - 0.5) + p[1] ** 2 * (x < 0.25), 0, 1), lambda p: p @ p / 4),
     "never crossed": (lambda p: quad(lambda x: max(x, p[0]) ** 2, 0, 1), lambda p: p[0] ** 2),

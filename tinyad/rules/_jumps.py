@@ -130,6 +130,16 @@ def integrand_jumps(
         yield x, jump_term(function_for, parameters, typical(constants), x, span, rtol)
 
 
+def first_kink(function: Function, size: int, start: float, end: float, rtol: float, order: int) -> float:
+    """Where `function` of one number, `with_slopes`, first jumps after `start`, or else inf."""
+    sloped = functools.partial(_or_nan, with_slopes(function, lambda x: (abs(end - start),), order), size)
+    with np.errstate(all="ignore"):
+        for a, b in itertools.pairwise(start + (end - start) * np.array([0, 1e-3, 1e-2, 1e-1, 1])):
+            if len(rows := moving_jumps(sloped, lambda x: np.zeros(size), a, b, np.zeros(size), rtol, NOWHERE)[0]):
+                return float(rows[0, 0])
+    return np.inf
+
+
 def _or_nan(function: Function, size: int, x: float) -> Any:
     """The search may hit a singularity, or leave the domain, where the solver never went."""
     try:

@@ -38,7 +38,7 @@ from tinyad.rules._callbacks import (
     unpacked,
 )
 from tinyad.rules._extra_calls import ExtraCalls
-from tinyad.rules._jumps import integrand_jumps
+from tinyad.rules._jumps import first_kink, integrand_jumps
 
 _FEW = 16  # so many derivatives are each integrated on their own, and more on one mesh
 _NODES = 21  # of one interval
@@ -122,6 +122,10 @@ def _piece(integrand: Function, a: Any, b: Any, size: int, given: dict[str, Any]
     for end, other, sign in () if weight else moving:
         if unfollowed(_is_singular, frozen, stop_gradient(end), other):
             middle = _inside(stop_gradient(end), other, 0.5)
+            if derivative_order() > 1:  # the nodes by the singularity move, so they must keep clear of any kink
+                search = _inside(stop_gradient(end), other, 1e-5), middle, given["tolerance"], derivative_order()
+                if np.isfinite(kink := unfollowed(first_kink, frozen, size, *search)):
+                    middle = _inside(stop_gradient(end), kink, 0.5)
             rest = _piece(integrand, middle if sign < 0 else a, b if sign < 0 else middle, size, given)
             count = unfollowed(_enough_nodes, frozen, stop_gradient(end), middle, settings["epsrel"])
             return rest - sign * _from_singularity(active, end, middle, count)
