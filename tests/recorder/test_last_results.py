@@ -337,6 +337,20 @@ def test_a_difference_that_is_only_noted_is_no_test(recorded):
     np.testing.assert_allclose(tinyad.grad(function)(x), 4 * x)
 
 
+def test_a_clock_that_comes_near_a_threshold_is_no_key(recorded):
+    class Heater:
+        def __init__(self):
+            self.step = 0.3
+
+        def refine(self):
+            self.step /= 2
+
+        def __call__(self, onset):
+            return sum(self.step * onset for k in range(6) if 0.1 * k >= onset)
+
+    assert tinyad.grad(Heater())(0.3) == pytest.approx(0.9)
+
+
 def test_early_stopping_still_compiles(only_compiled):
     class Patient:
         def __init__(self):

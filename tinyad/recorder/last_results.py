@@ -13,8 +13,8 @@ import collections
 import contextlib
 import itertools
 from collections.abc import Callable, Sequence
-from types import FrameType, FunctionType
-from typing import Any
+from types import CodeType, FrameType, FunctionType
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,17 +34,27 @@ _NUMBERS = (float, np.floating, np.ndarray)
 _KEYS = (*_NUMBERS, tuple, list, dict)
 _FLOATS = frozenset({float, np.float64})
 
+
+class _Threshold(NamedTuple):
+    """A test of an active value against a constant that is near it."""
+
+    active: int  # its id
+    code: CodeType
+    side: float
+    offset: int
+
+
 rounded: dict[Any, tuple[Place, int]] = {}
 """By value, and by its bytes: what a possible key was rounded from, and to how many decimals."""
 _without_keys: collections.Counter[tuple[Any, ...]] = collections.Counter()
 """How often the constant of a meeting was no key, by the place in the code and its callers."""
 _doubted: dict[int, tuple[Any, Cause]] = {}
 """By id: a value whose poison may yet be lifted, and the cause that would be."""
-_last_tie: list[Any] = []
+_last_threshold: list[_Threshold] = []
 
 
 def clear() -> None:
-    for table in (rounded, _without_keys, _doubted, _last_tie):
+    for table in (rounded, _without_keys, _doubted, _last_threshold):
         table.clear()
 
 
@@ -62,18 +72,17 @@ def compare(first: Any, second: Any, outcome: Place | None = None) -> None:
 
 
 def order(first: Any, second: Any) -> None:
-    """Sees a test with `<` or its kin. One tie is a kink, as at a running maximum, but two can test for equality."""
+    """Sees a test with `<` or its kin. One is a threshold, but two in a row can close in on a key from both sides."""
     a, b = (x.item(0) if _is_a(x, np.ndarray) and x.size else x for x in (first, second))
     is_near = _is_a(a, float) and _is_a(b, float) and abs(a - b) <= NEAR * (abs(a) + NEAR)
     if not is_near or (is_first := _is_active(first)) == _is_active(second):
         return
-    active, constant = (first, second) if is_first else (second, first)
-    if a != b:
-        _search_state(active, [], lambda frames: [active], None)
-    for frame in kept_state.callers()[:1] if a == b else ():
-        if _last_tie and _last_tie[0] is constant and _last_tie[1] is frame.f_code and _last_tie[2] != frame.f_lasti:
-            compare(first, second)
-        _last_tie[:] = constant, frame.f_code, frame.f_lasti
+    active, constant, gap = (first, second, b - a) if is_first else (second, first, a - b)
+    for frame in kept_state.callers()[:1]:
+        test = _Threshold(id(active), frame.f_code, float(np.sign(gap)), frame.f_lasti)
+        last, _last_threshold[:] = _last_threshold[:], [test]
+        if last and last[0][:3] == (test.active, test.code, -test.side) and last[0].offset != test.offset:
+            _search_state(active, [constant] if gap == 0 else [], lambda frames: [active], None)
 
 
 def search(key: Any, container: Any) -> None:
