@@ -245,3 +245,12 @@ def test_what_has_no_derivative_is_refused(solved, reason, recorded):
     with warnings.catch_warnings(), pytest.raises(tinyad.UnsupportedError, match=reason):
         warnings.simplefilter("ignore")
         tinyad.grad(solved)(P)
+
+
+def test_a_complex_ode_in_two_calls(recorded):
+    def phase(rate):
+        solver = integrate.complex_ode(lambda t, y: 1j * rate * y).set_integrator("dopri5", rtol=1e-9)
+        solver.set_initial_value([1], 0).integrate(1.0)
+        return solver.integrate(2.0)[0].imag
+
+    assert tinyad.grad(phase)(0.3) == pytest.approx(2 * np.cos(0.6), rel=1e-6)

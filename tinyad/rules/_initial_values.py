@@ -17,7 +17,7 @@ from tinyad.rules._callbacks import Function, NoDerivative, arguments, barred, n
 from tinyad.rules._extra_calls import ExtraCalls
 from tinyad.rules._flow import Flow
 from tinyad.rules._implicit import root_of
-from tinyad.rules._scipy_private import set_state, tolerances
+from tinyad.rules._scipy_private import set_state, state_of, tolerances
 
 _FAILED = "It did not reach the end of its interval, so there is no solution to differentiate."
 _TOUCHES = "The solution only touches one of its events, or that is not smooth, so its time has no derivative."
@@ -205,7 +205,13 @@ _OVERLAPS: WeakKeyDictionary[Any, _Overlap] = WeakKeyDictionary()
 
 @replaces(integrate.ode.integrate)
 def _integrate(original: Function, solver: Any, t: Any, step: bool = False, relax: bool = False) -> Any:
-    fun, args, start, y0, calls = solver.f, solver.f_params, solver.t, solver.y.copy(), {float(solver.t), float(t)}
+    fun, args, start, y0, calls = (
+        solver.f,
+        solver.f_params,
+        solver.t,
+        state_of(solver).copy(),
+        {float(solver.t), float(t)},
+    )
     noted = noting(fun, 0, calls)
     solver.f, solver.f_params = lambda t, y: noted(t, y, *args), ()  # Fortran counts its callback's parameters
     try:

@@ -62,6 +62,11 @@ def tolerances(solver: Any) -> tuple[Any, Any]:
     return solver._integrator.rtol, solver._integrator.atol
 
 
+def state_of(solver: Any) -> Any:
+    """That of a `complex_ode` is real, unlike its `y`."""
+    return solver._y
+
+
 def set_state(solver: Any, y: Any) -> None:
     """Of an `integrate.ode`, without the restart of `set_initial_value`."""
     solver._y = y
