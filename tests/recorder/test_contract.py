@@ -261,6 +261,12 @@ def test_a_rule_may_keep_any_object_or_be_linear():
     np.testing.assert_allclose(hessian, 2 * matrix.T @ matrix)
 
 
+def test_a_transpose_may_have_defaults_of_its_own(recorded):
+    double = tinyad.custom_derivative(lambda x: 2 * x)
+    double.deflinear(lambda g, factor=2: factor * g)
+    assert tinyad.grad(tinyad.grad(tinyad.grad(lambda x: double(x) ** 3)))(1.5) == pytest.approx(48)
+
+
 class LastSquare:
     x = None
 

@@ -64,3 +64,11 @@ def test_case(name):
 def test_a_smoothing_spline_is_refused():
     with pytest.raises(tinyad.UnsupportedError, match="its own knots"):
         tinyad.grad(lambda y: interpolate.UnivariateSpline(np.arange(21), y, s=5)(2.5))(X.ravel())
+
+
+def test_third_derivative_of_a_spline_in_its_points(recorded):
+    def spline(k):
+        x = np.arange(5.0)
+        return interpolate.splev(2.0, interpolate.splrep(k * x, x**3))[()]  # (2 / k) ** 3
+
+    assert tinyad.grad(tinyad.grad(tinyad.grad(spline)))(1.3) == pytest.approx(-480 / 1.3**6)

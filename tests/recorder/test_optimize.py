@@ -200,6 +200,89 @@ def test_what_is_no_smooth_solution_has_no_derivative(solved, reason, recorded):
         tinyad.grad(solved)(P)
 
 
+def tilted(x, p):
+    return (x[0] - p[0] - 1.8) ** 2 + (p[1] + 1) * (x[1] - 2) ** 2 + x[0] * x[1]
+
+
+def in_a_box(p, method, height=1.0, width=1.0, **options):
+    """The minimum has only x[0] on its bound."""
+    bounds = optimize.Bounds(0, (p[1] + 1) * width)
+    found = optimize.minimize(lambda x: height * tilted(x / width, p), [0, 0], method=method, bounds=bounds, **options)
+    assert found.success
+    return found.x
+
+
+def stays(fun, x0, args, **_):
+    return optimize.OptimizeResult(x=x0, fun=fun(x0, *args), success=True)
+
+
+@pytest.mark.parametrize(("height", "width"), [(1, 1), (1e-6, 1), (1, 1e-3)])
+def test_a_simplex_that_collapses_in_a_corner_is_refused(height, width, recorded):
+    def solved(p):
+        return in_a_box(p, "Nelder-Mead", height, width, tol=1e-10, options={"initial_simplex": simplex})
+
+    simplex = width * np.array([[1.7, 1.7], [1.6, 1.7], [1.5, 1.7]])
+    np.testing.assert_allclose(solved(P), 1.7 * width)
+    with pytest.raises(tinyad.UnsupportedError, match="reports success"):
+        tinyad.jacobian(solved)(P)
+
+
+@pytest.mark.parametrize(
+    ("start", "limits"),
+    [
+        ([1.0, 1.0], {}),
+        ([1.7, 1.0], {"bounds": [(0, 1.7)] * 2}),
+        ([3.0, 4.0], {"constraints": {"type": "ineq", "fun": lambda x: 25 - x @ x}}),
+        ([1.0, 1.0], {"constraints": optimize.LinearConstraint([[1, 1]], 2, 2)}),
+    ],
+)
+def test_success_is_not_taken_on_trust(start, limits, recorded):
+    with pytest.raises(tinyad.UnsupportedError, match="reports success"):
+        tinyad.grad(lambda p: optimize.minimize(tilted, start, (p,), stays, **limits).x[0])(P)
+
+
+@pytest.mark.parametrize(
+    "solved",
+    [
+        lambda p: optimize.minimize(lambda x: np.cos(x[0] - p[0]), [1.3]).x[0],
+        lambda p: optimize.minimize(lambda x: np.cos(x[0] - p[0]) + x[1], [1.3, 0], bounds=[(0, 9)] * 2, tol=1e-6).x[0],
+        lambda p: optimize.least_squares(lambda x: (x - p[0]) ** 2 - 1, 1.3, lambda x: 2 * (x[None] - p[0])).x[0],
+    ],
+)
+def test_a_start_on_a_maximum_is_refused(solved, recorded):
+    with pytest.raises(tinyad.UnsupportedError, match="saddle or a maximum"):
+        tinyad.grad(solved)(P)
+
+
+def test_a_concave_function_has_its_minimum_on_a_bound(recorded):
+    gradient = tinyad.grad(lambda p: optimize.minimize(lambda x: -x @ x, [0.5], bounds=[(0, p[0])]).fun)(P)
+    np.testing.assert_allclose(gradient, [-2 * P[0], 0])
+
+
+@pytest.mark.parametrize("method", ["L-BFGS-B", "TNC", "SLSQP", "Powell", "COBYLA", "trust-constr"])
+def test_a_bounded_solve_at_its_default_tolerance_is_accepted(method, recorded):
+    np.testing.assert_allclose(tinyad.jacobian(in_a_box)(P, method), [[0, 1], [0, 0]], atol=1e-3)
+
+
+def test_a_loose_tolerance_is_accepted(recorded):
+    def solved(p):
+        return optimize.minimize(tilted, [0, 0], (p,), "COBYLA", tol=0.3).x[0]
+
+    assert abs(solved(P) - 7.14 / 2.9) > 0.02
+    assert tinyad.grad(solved)(P)[0] == pytest.approx(3.4 / 2.9)
+
+
+def test_a_grid_search_in_one_dimension(recorded):
+    def solved(p, count):
+        return optimize.brute(lambda x: (x[0] - p[0]) ** 2 + p @ p, [(0, 2)], Ns=count, finish=None, full_output=True)[
+            :2
+        ]
+
+    np.testing.assert_allclose(tinyad.jacobian(lambda p: np.array(solved(p, 21)))(P), [[1, 0], 2 * P], atol=1e-12)
+    with pytest.raises(tinyad.UnsupportedError, match="did not converge"):
+        tinyad.grad(lambda p: solved(p, 4)[1])(P)
+
+
 def test_a_failed_solve_that_is_not_used_does_no_harm(recorded):
     def penalised(p):
         found = optimize.root(lambda x: x**2 + p, [1.0, 2.0])

@@ -119,3 +119,12 @@ def test_a_repeated_eigenvalue_has_no_vector_to_differentiate():
         return linalg.eigsh(matrix, 1, v0=START)[1][6, 0] ** 2
 
     assert np.isnan(tinyad.grad(entry)(np.zeros(N))).any()
+
+
+@pytest.mark.parametrize("form", ["csc", "csr"])
+def test_third_derivative_of_a_direct_solve(form, recorded):
+    def solved(k):
+        matrix = sparse.csr_array(np.array([[k, 1], [0, k]])).asformat(form)
+        return linalg.spsolve(matrix, np.array([0.0, 1]))[0]  # -1 / k**2
+
+    assert tinyad.grad(tinyad.grad(tinyad.grad(solved)))(2.0) == pytest.approx(24 / 2**5)

@@ -38,7 +38,11 @@ at_hand = _AtHand()
 
 
 def call_custom(rules: Rules, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    args = _by_position(rules, args, kwargs)
+    return _call_with(rules, _by_position(rules, args, kwargs))
+
+
+def _call_with(rules: Rules, args: tuple[Any, ...]) -> Any:
+    """No defaults are added, since a transpose may have parameters that its function lacks."""
     given, key = trees.floats(args), list(map(id, trees.leaves(args)))
     places = [memory.place_of(leaf) for leaf in given] if tape.is_recording() else []
     known = [value for fn, own, value in at_hand.calls if fn is rules.fn and own == key]
@@ -150,7 +154,7 @@ class _Point:
             return self._transposed(self.pull, tangents, values, trees.floats(self._value), "forward")
         seeds = transforms.tree_like(self._args, tangents)
         if rules.transpose:
-            found = self._applying(lambda primals: call_custom(rules, (seeds[0], *primals[1:]), {}), values)
+            found = self._applying(lambda primals: _call_with(rules, (seeds[0], *primals[1:])), values)
         else:
             found = self._second(
                 self._applying(lambda primals: call(rules.jvp, primals, seeds), values), "forward", "tangent"
@@ -166,7 +170,7 @@ class _Point:
         def gradients(primals: Any) -> Any:
             if rules.transpose:
                 mirrored = Rules(f"the transpose of {rules.name}", rules.transpose, None, None, None, rules.fn)
-                return call_custom(mirrored, (seed, *primals[1:]), {}), *[None] * (len(primals) - 1)
+                return _call_with(mirrored, (seed, *primals[1:])), *[None] * (len(primals) - 1)
             return call(rules.bwd, self._second(call(rules.fwd, *primals), "reverse", "saved"), seed)
 
         found, count = self._applying(gradients, values), len(self._args)

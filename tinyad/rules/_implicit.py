@@ -19,16 +19,26 @@ MAX_UNKNOWNS = 5000
 NOT_CONVERGED = "It did not converge, so there is no solution to differentiate."
 _SINGULAR = "The Jacobian at its solution is singular, so the solution has no derivative."
 _NOT_SMOOTH = "It stopped short of a solution, or at a kink or a jump of the function, where there is no derivative."
+_STALLED = "It reports success, but did not converge to a minimum. Try another start, method or scaling."
+_SADDLE = "It stopped at a saddle or a maximum, so it did not converge to a minimum. Try another start."
 _MAX_CONDITION = 1e14
 _CLOSE = 1e-6  # a Newton step that is relatively this short shows that the point is a solution
 _NEAR = 1e-3  # and one this short, that a solver with its usual tolerance may have stopped there
+_FAR = 1e-2  # a minimum that is relatively this far inside the limit that a solver stopped on shows a stall
 _MAX_CHANGE = 0.25  # of the Jacobian over a Newton step. Near a multiple root it is a half or more
 
 
-def root_of(residual: Function, root: Any, has_converged: Any = True, is_elementwise: bool = False) -> Any:
+def root_of(
+    residual: Function,
+    root: Any,
+    has_converged: Any = True,
+    is_elementwise: bool = False,
+    check: Function | None = None,
+) -> Any:
     """The constant `root`, with the derivative that keeps `residual(root)` at zero. Raises NoDerivative.
 
     `has_converged` is the solver's verdict, or None if it gives none. Unless it is true, a Newton step must be short.
+    `check(jacobian, newton_step)` may raise NoDerivative for reasons of its own.
     """
     shape, is_complex = np.shape(root), np.iscomplexobj(root)
 
@@ -40,7 +50,9 @@ def root_of(residual: Function, root: Any, has_converged: Any = True, is_element
 
     bind, parameters = closure_convert(lambda x: flat(residual(shaped(x.copy()))))
     active, x, is_diagonal = bind(parameters), np.asarray(flat(root), float), is_elementwise and not is_complex
-    inverse = unfollowed(_checked_inverse, bind, stop_gradient(parameters), x, has_converged, is_diagonal)
+    inverse, matrix, step = unfollowed(_checked_inverse, bind, stop_gradient(parameters), x, has_converged, is_diagonal)
+    if check:
+        unfollowed(check, matrix, step)
     for _ in range(derivative_order()):
         left = active(x)
         x = x - _applied(inverse, left - stop_gradient(left))
@@ -52,7 +64,10 @@ def _applied(inverse: Any, vector: Any) -> Any:
 
 
 def _checked_inverse(bind: Function, parameters: Any, x: Any, has_converged: Any, is_diagonal: bool) -> Any:
-    """Of the Jacobian. The test is a Newton step, with the parameters off by a rounding error so that there is one."""
+    """The Jacobian's inverse, the Jacobian, and the Newton step that tests them.
+
+    The parameters are off by a rounding error, so that there is a step.
+    """
     residual, rounded = bind(parameters), bind(parameters * (1 + 1e-15 * (2 + np.cos(np.arange(len(parameters))))))
 
     def slopes(x: Any) -> Any:
@@ -65,7 +80,7 @@ def _checked_inverse(bind: Function, parameters: Any, x: Any, has_converged: Any
         if not has_converged and not np.all(abs(step) <= allowed):
             raise NoDerivative(NOT_CONVERGED)
         if not np.any(x - step != x):
-            return inverse
+            return inverse, matrix, -step
         try:
             next_step, change = _applied(inverse, residual(x - step)), _applied(inverse, slopes(x - step) - matrix)
         except (ValueError, ArithmeticError):
@@ -74,7 +89,7 @@ def _checked_inverse(bind: Function, parameters: Any, x: Any, has_converged: Any
             raise NoDerivative(_SINGULAR)
         if not abs(next_step).max() <= abs(step).max() / 2 + _CLOSE * max(abs(x).max(), 1):
             raise NoDerivative(_NOT_SMOOTH)
-    return inverse
+    return inverse, matrix, -step
 
 
 def _dense_jacobian(residual: Function, x: Any) -> Any:
@@ -107,19 +122,22 @@ def _inverse(matrix: Any, reason: str) -> Any:
     return inverse / columns.T / rows.T
 
 
-def minimum_of(objective: Function, x: Any, limits: list[tuple[Function, Any, Any]], has_converged: Any) -> Any:
+def minimum_of(
+    objective: Function, x: Any, limits: list[tuple[Function, Any, Any]], has_converged: Any, tolerance: float
+) -> Any:
     """The constant vector `x`, with the derivative that keeps it a minimum. Raises NoDerivative.
 
     Each limit `(function, low, high)` asks that `low <= function(x) <= high`. Those that bind go on binding.
+    `tolerance` is the loosest that the solver was given.
     """
-    count, sides, is_equality = len(x), [], [np.zeros(0, bool)]
+    count, sides, widths = len(x), [], []
     for function, low, high in limits:
         size = np.size(unfollowed(copies(function)[1], x.copy()))
         low, high = (np.broadcast_to(np.ravel(np.asarray(end, float)), size) for end in (low, high))
         for sign, end, is_posed in ((1.0, low, np.isfinite(low)), (-1.0, high, np.isfinite(high) & (low != high))):
             if is_posed.any():
                 sides.append((function, np.flatnonzero(is_posed), sign, end[is_posed]))
-                is_equality.append((low == high)[is_posed])
+                widths.append(stop_gradient(high[is_posed] - low[is_posed]))
 
     def lagrangian(z: Any) -> Any:
         total, start = np.sum(objective(z[:count].copy())), count
@@ -128,20 +146,44 @@ def minimum_of(objective: Function, x: Any, limits: list[tuple[Function, Any, An
             total, start = total - np.sum(z[start : start + len(rows)] * slack), start + len(rows)
         return total
 
-    conditions = grad(lagrangian)
-    if not sides:
-        return root_of(conditions, x, has_converged)
-    z, is_free = unfollowed(_binding, copies(conditions)[1], x, np.concatenate(is_equality))
-    return root_of(lambda z: np.where(is_free, conditions(z), z), z, has_converged)[:count]
+    conditions, height = grad(lagrangian), copies(objective)[1]
+    z, is_free, retreat = x, np.ones(count, bool), 0.0
+    if sides:
+        z, is_free, retreat = unfollowed(_binding, copies(conditions)[1], x, np.concatenate(widths))
+
+    allowed = max(_NEAR, 10 * tolerance)  # a solver's test of convergence only estimates its error
+
+    def check(matrix: Any, step: Any) -> None:
+        if _downward_curvatures(matrix[np.ix_(is_free, is_free)]) > np.count_nonzero(is_free[count:]):
+            raise NoDerivative(_SADDLE)  # each limit that binds accounts for one
+        if retreat > max(_FAR, allowed) or _is_short_of(height, x, step[:count], allowed):
+            raise NoDerivative(_STALLED)
+
+    residual = (lambda z: np.where(is_free, conditions(z), z)) if sides else conditions
+    return root_of(residual, z, has_converged, check=check)[:count]
 
 
-def _binding(conditions: Function, x: Any, is_equality: Any) -> tuple[Any, Any]:
-    """`x` with the multipliers after it, and which of all those are not simply zero.
+def _downward_curvatures(matrix: Any) -> int:
+    """How many eigenvalues are negative. Scaling keeps their signs, and takes the units out of the test."""
+    scale = np.sqrt(abs(matrix).max(axis=1))
+    return int(np.count_nonzero(np.linalg.eigvalsh(matrix / scale / scale[:, None]) < -1e-10))
+
+
+def _is_short_of(objective: Function, x: Any, step: Any, allowed: float) -> bool:
+    """Whether `x + step` is too far off in both place and value. Below 1, solvers take their tolerances as absolute."""
+    if np.all(abs(step) <= allowed * np.maximum(abs(x), 1)):
+        return False
+    here, there = (np.sum(objective(point)) for point in (x.copy(), x + step))
+    return bool(abs(here - there) > allowed * max(abs(here), 1))
+
+
+def _binding(conditions: Function, x: Any, widths: Any) -> tuple[Any, Any, float]:
+    """`x` with the multipliers after it, which of those are not simply zero, and how far it must retreat from a limit.
 
     A solver may stop short of a limit that binds, or on one that does not. So this takes an active-set method through
-    the quadratic model at `x`.
+    the quadratic model at `x`. The retreat is relative to the size of `x`, or to the limit's width if that is less.
     """
-    count, z = len(x), np.concatenate([x, np.zeros(len(is_equality))])
+    count, z, is_equality = len(x), np.concatenate([x, np.zeros(len(widths))]), widths == 0
     (slope, excess), matrix = np.split(conditions(z), [count]), _dense_jacobian(conditions, z)
     if not np.isfinite(matrix).all() or not np.isfinite(slope).all():
         raise NoDerivative(_NOT_SMOOTH)
@@ -165,7 +207,9 @@ def _binding(conditions: Function, x: Any, is_equality: Any) -> tuple[Any, Any]:
         elif pulls.min() < 0:
             binds[np.argmin(pulls)] = False
         else:
-            return z, np.concatenate([np.ones(count, bool), binds])
+            is_left = ~binds & (slack <= margin) & (approach < 0)
+            retreats = -approach[is_left] / np.minimum(widths, abs(normals) @ np.maximum(abs(x), 1))[is_left]
+            return z, np.concatenate([np.ones(count, bool), binds]), retreats.max(initial=0)
     raise NoDerivative(_NOT_SMOOTH)
 
 

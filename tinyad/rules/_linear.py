@@ -15,7 +15,7 @@ Map = Callable[[Any], Any]
 
 def linear(apply: Map, transpose: Map) -> Map:
     """`apply`, with its derivatives of all orders. Both maps are constant, and `transpose` also conjugates."""
-    function = custom_derivative(apply)
+    function = custom_derivative(lambda x: apply(x))  # or `transpose` would be given the defaults of `apply`
     function.deflinear(transpose)
     return function
 

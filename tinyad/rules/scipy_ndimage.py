@@ -94,7 +94,7 @@ def _prefilter(kernel: Any, x: Any, order: int, axis: int, output: Any, mode: in
         weights[[0, -1]] = 1 if mode in (_NEAREST, _REFLECT, _GRID_WRAP) else 0.5
         return apply(cotangent / along(weights, axis, ndim)) * along(weights, axis, ndim)
 
-    output[...] = linear(lambda x: apply(x), transpose)(x)
+    output[...] = linear(apply, transpose)(x)
 
 
 def _folded(indices: Any, size: int, mode: int) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -103,7 +104,7 @@ def _root_scalar(solver: Function, given: Given, result: Any) -> Any:
 def _root(solver: Function, given: Given, result: Any) -> Any:
     residual = _first(_callback(given)) if _is_true(given["jac"]) else _callback(given)
     if np.size(result.fun) > np.size(result.x):  # which only Levenberg-Marquardt takes
-        return only({"x": _fitted(residual, result.x, [], result.success)}, result, solver, given)
+        return only({"x": _fitted(residual, result.x, [], result.success, given)}, result, solver, given)
     return only({"x": root_of(residual, result.x, result.success), "fun": result.fun}, result, solver, given)
 
 
@@ -170,10 +171,18 @@ def _limits(given: Given) -> list[Limit]:
     return [*_bounds(given.get("bounds")), *map(_constraint, constraints)]
 
 
-def _minimum(objective: Function, x: Any, value: Any, limits: list[Limit], has_converged: Any) -> list[Any]:
+def _tolerance(given: Given) -> float:
+    """The loosest, whatever it measures."""
+    settings = given | (given.get("options") or {})
+    return max((float(v) for name, v in settings.items() if name.endswith("tol") and isinstance(v, Real)), default=0.0)
+
+
+def _minimum(
+    objective: Function, x: Any, value: Any, limits: list[Limit], has_converged: Any, tolerance: float
+) -> list[Any]:
     """The point and the value, as SciPy has them."""
     of_vector = objective if np.ndim(x) else lambda x: objective(x[0])
-    found = minimum_of(of_vector, np.array(x, float, ndmin=1), limits, has_converged)
+    found = minimum_of(of_vector, np.array(x, float, ndmin=1), limits, has_converged, tolerance)
     point = with_derivative_of(x, found.reshape(np.shape(x))[()])
     if value is None:
         return [point]
@@ -181,7 +190,7 @@ def _minimum(objective: Function, x: Any, value: Any, limits: list[Limit], has_c
 
 
 def _reported(objective: Function, limits: list[Limit], solver: Function, given: Given, result: Any) -> Any:
-    x, fun = _minimum(objective, result.x, result.fun, limits, result.success)
+    x, fun = _minimum(objective, result.x, result.fun, limits, result.success, _tolerance(given))
     return only({"x": x, "fun": fun}, result, solver, given)
 
 
@@ -226,7 +235,9 @@ def _legacy_minimum(solver: Function, given: Given, result: Any) -> Any:
         objective = _first(objective)
     x = result[0] if isinstance(result, tuple) else result
     value = result[1] if given.get("full_output", True) else None
-    return _leading(_minimum(objective, x, value, limits, None), result, solver, given)
+    is_squeezed = not np.ndim(x) and solver not in (optimize.fminbound, optimize.brent, optimize.golden)
+    posed = (lambda x: objective(np.atleast_1d(x))) if is_squeezed else objective
+    return _leading(_minimum(posed, x, value, limits, None, _tolerance(given)), result, solver, given)
 
 
 @_solves(optimize.fmin_slsqp, optimize.fmin_cobyla, optimize.fmin_tnc)
@@ -271,8 +282,8 @@ def _cost(residuals: Function, loss: Any = "linear", f_scale: Any = 1.0) -> Func
     return lambda x: f_scale**2 / 2 * np.sum(rho((np.ravel(np.asarray(residuals(x))) / f_scale) ** 2))
 
 
-def _fitted(residuals: Function, x: Any, limits: list[Limit], has_converged: Any, **loss: Any) -> Any:
-    return _minimum(_cost(residuals, **loss), x, None, limits, has_converged)[0]
+def _fitted(residuals: Function, x: Any, limits: list[Limit], has_converged: Any, given: Given, **loss: Any) -> Any:
+    return _minimum(_cost(residuals, **loss), x, None, limits, has_converged, _tolerance(given))[0]
 
 
 def _box(bounds: Any) -> list[Limit]:
@@ -285,7 +296,7 @@ def _jacobian(residuals: Function, x: Any) -> Any:
 
 
 def _fit_reported(residuals: Function, solver: Function, given: Given, result: Any, **loss: Any) -> dict[str, Any]:
-    x = _fitted(residuals, result.x, _box(given["bounds"]), result.success, **loss)
+    x = _fitted(residuals, result.x, _box(given["bounds"]), result.success, given, **loss)
     left = np.ravel(copies(residuals)[0](x.copy()))
     cost = _cost(_identity, **loss)(left)
     return {"x": x, "fun": with_derivative_of(result.fun, left), "cost": with_derivative_of(result.cost, cost)}
@@ -318,7 +329,9 @@ def _nnls(solver: Function, given: Given, result: Any) -> Any:
 
 @_solves(optimize.leastsq)
 def _leastsq(solver: Function, given: Given, result: Any) -> Any:
-    return _leading([_fitted(_callback(given), result[0], [], result[-1] in (1, 2, 3, 4))], result, solver, given)
+    return _leading(
+        [_fitted(_callback(given), result[0], [], result[-1] in (1, 2, 3, 4), given)], result, solver, given
+    )
 
 
 @_solves(optimize.curve_fit)
@@ -338,7 +351,7 @@ def _curve_fit(solver: Function, given: Given, result: Any) -> Any:
         return weights @ misfit if weights.ndim == 2 else weights * misfit
 
     positions = tuple(range(count))
-    p = _fitted(residuals, result[0], _box(given["bounds"]), True, **loss)
+    p = _fitted(residuals, result[0], _box(given["bounds"]), True, options, **loss)
     if loss.get("loss", "linear") != "linear" or not np.isfinite(result[1]).all():
         return _leading([p], result, solver, given)
     slopes = _jacobian(residuals, p)
