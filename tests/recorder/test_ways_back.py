@@ -98,6 +98,23 @@ def test_a_workspace_whose_address_was_taken_before_the_call():
     assert_refused_only_if_used(lambda x: fill(x, 16) or workspace[0])
 
 
+@pytest.mark.parametrize("by_pointer", [False, True])
+def test_an_update_in_place_that_changes_nothing_at_this_point(by_pointer):
+    def scale(address, factor):
+        np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_double)), (2,))[:] *= factor
+
+    def scaled(x):
+        u = 1 * x
+        routine(u.ctypes.data_as(ctypes.c_void_p) if by_pointer else u, x[1] / X[1])
+        return u[0]
+
+    address = ctypes.cast(callback := ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_double)(scale), ctypes.c_void_p)
+    routine = ctypes.CFUNCTYPE(None, ctypes.c_void_p if by_pointer else np.ctypeslib.ndpointer(float), ctypes.c_double)
+    routine = routine(address.value)
+    assert_refused_only_if_used(scaled)
+    del callback
+
+
 def test_a_read_only_array_is_no_workspace():
     library = ctypes.CFUNCTYPE(None, *[np.ctypeslib.ndpointer(float)] * 2)(lambda x, data: None)
     (data := X.copy()).flags.writeable = False

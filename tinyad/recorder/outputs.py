@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from tinyad.recorder import kept_state, memory, reach
+from tinyad.recorder import kept_state, memory, reach, tape
+from tinyad.recorder.installed import is_installed
 from tinyad.recorder.watching.following import package_with
 
 ADVICE = (
     "It is native code with no derivative, so give it a rule; see docs/custom_rules.md. If it only reads that array, "
-    "make the array read-only."
+    "pass it a copy."
 )
 _C_FUNCTION = ctypes.CFUNCTYPE(None).__mro__[1]
 
@@ -49,7 +50,7 @@ def named(function: Any, kwargs: dict[str, Any], result: Any) -> list[Any]:
 
 
 def suspected(function: Any, arguments: Sequence[Any], result: Any, has_changed_any: bool) -> list[Any]:
-    """Arrays that may be outputs all the same. SciPy's routines have such outputs only if they return None."""
+    """Arrays that may be outputs if they were constant. SciPy's routines have such only if they return None."""
     is_scipys = str(getattr(function, "__module__", "")).startswith("scipy.")
     if library_of(function) is None and not is_scipys:
         return []
@@ -64,12 +65,29 @@ def suspected(function: Any, arguments: Sequence[Any], result: Any, has_changed_
     within_reach = [*given, *memory.addressed.values()] if gives_nothing(function, result) and not is_scipys else []
     if within_reach and takes_addresses and not has_changed_any and all(x.dtype.kind in "fc" for x in given):
         return list(filter(_is_candidate, within_reach))  # it seems to have done nothing at all
-    named_by_caller = [frame.f_globals.get(name) for frame in callers for name in frame.f_code.co_names]
-    old = kept_state.from_before | _owners(
-        _arrays_in(named_by_caller if given else ())
-    )  # a package's own were not looked for
+    in_package = [frame.f_globals.get(name) for frame in callers for name in frame.f_code.co_names if given]
+    old = kept_state.from_before | _owners(_arrays_in(in_package))
     blank = [x for x in within_reach if _is_candidate(x) and not memory.plain(x).any()]
     return [x for x in given if _is_candidate(x) and id(memory.owner_of(x)) in old] + blank
+
+
+def updated_in_place(function: Any, arguments: Sequence[Any], result: Any) -> list[Any]:
+    """The active arrays of a call that has changed nothing, as `scale(u, x)` does at 1.
+
+    One that gets only the array, or that a package makes, is more likely to be saving or drawing it.
+    """
+    if library_of(function) is None or not gives_nothing(function, result):
+        return []
+    if any(is_installed(package_with(frame.f_globals)) for frame in kept_state.callers()[:1]):
+        return []
+    pointers = [tape.taints[id(x)] for x in arguments if id(x) in tape.taints]
+    pointed_at = [
+        x for cause in pointers if str(cause.function).startswith("numpy.ndarray") for x in cause.given.values()
+    ]
+    arrays = _arrays_in([*arguments, *pointed_at, *map(memory.addressed.get, asked_for)])
+    active = list(filter(memory.is_active, arrays))
+    has_other_input = len(_owners(active)) > 1 or any(id(x) in tape.positions for x in arguments)
+    return list(filter(_is_candidate, active)) if has_other_input else []
 
 
 def _is_candidate(array: Any) -> bool:

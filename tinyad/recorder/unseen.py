@@ -86,14 +86,18 @@ class Watch:
             if files.write_position(file) != position:
                 leak(file, self.cause)
 
-    def doubt(self, arrays: Sequence[Any], function: Any) -> None:
-        """Poisons those that were constant, though no change was seen. No rule can explain that, so it is not noted."""
-        for array in {id(array): array for array in arrays if id(array) in self._constants}.values():
-            memory.before_write(array)
-            poison(
-                array, Cause(f"what {public_name(function)} may have written", self.cause.inputs, {}, outputs.ADVICE)
-            )
-            unexplained.pop()
+    def poison_outputs(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> None:
+        """What a native call has changed, and what it may have written with no change."""
+        count, given = len(unexplained), (function, *args, *kwargs.values())
+        self.poison_changes(set(map(id, outputs.named(function, kwargs, result))))
+        has_changed_any = len(unexplained) > count
+        arrays = [x for x in outputs.suspected(function, given, result, has_changed_any) if id(x) in self._constants]
+        arrays += [] if has_changed_any else outputs.updated_in_place(function, given[1:], result)
+        for array in {id(array): array for array in arrays}.values():
+            memory.before_write(array, is_sure=False)
+            name = f"what {public_name(function)} may have written"
+            poison(array, Cause(name, self.cause.inputs, {}, outputs.ADVICE))
+            unexplained.pop()  # no rule for an enclosing call could take its place
 
 
 def _differs(array: Any, before: Any) -> Any:
@@ -135,9 +139,7 @@ def run_unseen(
         with tape.Pause(), aside, FirstCalls(watch.take_in) if may_go_further else contextlib.nullcontext():
             return (result := function(*args, **kwargs)), cause
     finally:
-        count = len(unexplained)
-        watch.poison_changes(set(map(id, outputs.named(function, kwargs, result))))
-        watch.doubt(outputs.suspected(function, given, result, len(unexplained) > count), function)
+        watch.poison_outputs(function, args, kwargs, result)
         for item in (*args, *kwargs.values(), *_written_through(args[0] if args else None)):
             if issubclass(type(item), BUFFERS):
                 leak(item, cause)
