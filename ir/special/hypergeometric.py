@@ -33,7 +33,8 @@ def _power_series(above: Sequence[Any], below: Any, x: Any, count: Any) -> Any:
 
 def _confluent(a: Any, b: Any, x: Any) -> Any:
     """Kummer's transformation makes the argument positive."""
-    size, top = absf(x), select(x < 0, b - a, a)
+    top, most = select(x < 0, b - a, a), 1000 + 2 * absf(b)
+    size = select(absf(x) < most, absf(x), most)  # further out, the sum has overflowed by then
     found = _power_series([top], b, select(x < 0, -x, x), size + 12 * sqrt(size) + 4 * sqrt(size * absf(top)))
     return found * exp(select(x < 0, x, 0.0))
 

@@ -55,3 +55,8 @@ def test_a_draw_after_one_that_has_no_rule_is_refused(recorded):
 
     with pytest.raises(tinyad.UnsupportedError, match="standard_t"):
         tinyad.grad(second_draw)(3.0)
+
+
+def test_a_series_that_overflows_ends_there(recorded):
+    slope = tinyad.grad(special.hyp1f1)(0.6, 1.6, -1e12)
+    assert np.isnan(slope) or slope == pytest.approx(-1.5e-6, rel=0.1)

@@ -338,7 +338,7 @@ def _call_library(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
 def _call_numpy(public: Any, function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     """Follows a function of NumPy or SciPy. If that runs into native code, the compiler may have a rule for it."""
     if public in _kernels:
-        return compiled.call_kernel(public, *args, **kwargs)
+        return special_cases.ruled(compiled.call_kernel(public, *args, **kwargs))
     if "out" in kwargs or function.__code__.co_flags & inspect.CO_GENERATOR:
         follow(function)
     count = len(poison.unexplained)
@@ -349,6 +349,7 @@ def _call_numpy(public: Any, function: FunctionType, /, *args: Any, **kwargs: An
         if function.__globals__["__name__"].startswith(("numpy.linalg", "numpy.fft")):
             _kernels.add(public)
         del poison.unexplained[count:]
+        special_cases.ruled(result)
     elif poison.unexplained[count:] and type(out := kwargs.get("out")) is np.ndarray and not memory.is_active(out):
         poison.poison(out, poison.unexplained[-1].cause)  # it held the same numbers already, so no change was seen
     return last_results.note_call(args, result)

@@ -65,6 +65,12 @@ def note(first: Any, second: Any = 0) -> None:
                     _watches.open[-1].update((frame.f_code, frame.f_lasti) for frame in itertools.islice(frames, 2))
 
 
+def ruled(result: Any) -> Any:
+    """Says that the call being watched has its derivative from the compiler's rule, whatever path it took."""
+    _watches.open[-1].clear()
+    return result
+
+
 def watched(function: Any, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """`run` makes the call of `function`."""
     matches: set[Any] = set()
