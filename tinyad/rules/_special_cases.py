@@ -40,8 +40,11 @@ class _Verdict(NamedTuple):
     offsets: Any = None
 
 
-def checked(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> Any:
-    """`result` itself, unless its derivative is wrong."""
+def checked(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any, has_met_constant: bool) -> Any:
+    """`result` itself, unless its derivative is wrong.
+
+    A result may shrink where a zero is trimmed. Where two active values merge, as in `np.unique`, that is a true jump.
+    """
     given, verdict, mended = unfollowed(list, reach.walk([args, kwargs], reach.nowhere)), _Verdict(), None
     if "out" in kwargs or unfollowed(any, map(_runs_users_code, given)):
         return result
@@ -65,7 +68,7 @@ def checked(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result
                     nearby = np.stack([numbers_at(point + offset * verdict.step) for offset in verdict.offsets])
                     limit = _weights(verdict.offsets)[0] @ nearby
                     mended = _with_numbers(copy, np.where(verdict.is_wrong, limit, _numbers_in(result)))
-    if mended is None and (verdict.has_other_shape or verdict.is_wrong.any()):
+    if mended is None and ((verdict.has_other_shape and has_met_constant) or verdict.is_wrong.any()):
         return _poisoned(result, poison.cause_for(function, given, _ADVICE), given, verdict.has_other_shape)
     return result if mended is None else mended
 
