@@ -34,7 +34,7 @@ _CHECKS = 3  # of the calls at one place that match in the same way, which are t
 
 class _Watches(threading.local):
     def __init__(self) -> None:
-        self.open: list[set[Any]] = []  # for each, where a value has matched, and whether that was a constant
+        self.open: list[set[Any]] = []  # for each, the places in the library's code where a value has matched
 
 
 _watches = _Watches()
@@ -62,8 +62,7 @@ def note(first: Any, second: Any = 0) -> None:
                 own, other = (place.positions() if place else 0 for place in places)
                 if (is_match & (own != other)).any():
                     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if is_rewritten(frame.f_code))
-                    is_constant = bool((is_match & ((own == 0) != (other == 0))).any())
-                    _watches.open[-1].update((x.f_code, x.f_lasti, is_constant) for x in itertools.islice(frames, 2))
+                    _watches.open[-1].update((frame.f_code, frame.f_lasti) for frame in itertools.islice(frames, 2))
 
 
 def ruled(result: Any) -> Any:
@@ -88,7 +87,7 @@ def watched(function: Any, run: Callable[..., Any], /, *args: Any, **kwargs: Any
         return result
     with tape.Pause(), aside:
         rule = importlib.import_module(_CHECK)
-    mended = call(rule.checked, function, args, kwargs, result, any(is_constant for *_, is_constant in matches))
+    mended = call(rule.checked, function, args, kwargs, result)
     _passed[site] += 1 if mended is result else -_CHECKS
     return mended
 

@@ -34,17 +34,14 @@ class _Verdict(NamedTuple):
     """Of the points at `offsets` times `step` from the call's own. A kink is neither sound nor wrong."""
 
     is_sound: bool = False
-    has_other_shape: bool = False
+    has_dropped: bool = False
     is_wrong: Any = np.False_  # for each number of the result
     step: Any = None
     offsets: Any = None
 
 
-def checked(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any, has_met_constant: bool) -> Any:
-    """`result` itself, unless its derivative is wrong.
-
-    A result may shrink where a zero is trimmed. Where two active values merge, as in `np.unique`, that is a true jump.
-    """
+def checked(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> Any:
+    """`result` itself, unless its derivative is wrong."""
     given, verdict, mended = unfollowed(list, reach.walk([args, kwargs], reach.nowhere)), _Verdict(), None
     if "out" in kwargs or unfollowed(any, map(_runs_users_code, given)):
         return result
@@ -68,8 +65,8 @@ def checked(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result
                     nearby = np.stack([numbers_at(point + offset * verdict.step) for offset in verdict.offsets])
                     limit = _weights(verdict.offsets)[0] @ nearby
                     mended = _with_numbers(copy, np.where(verdict.is_wrong, limit, _numbers_in(result)))
-    if mended is None and ((verdict.has_other_shape and has_met_constant) or verdict.is_wrong.any()):
-        return _poisoned(result, poison.cause_for(function, given, _ADVICE), given, verdict.has_other_shape)
+    if mended is None and (verdict.has_dropped or verdict.is_wrong.any()):
+        return _poisoned(result, poison.cause_for(function, given, _ADVICE), given, verdict.has_dropped)
     return result if mended is None else mended
 
 
@@ -94,7 +91,7 @@ def _judge(numbers_at: Callable[[Any], Any], point: Any, eps: Any, order: int, d
         else:
             continue
         if (lengths := set(map(len, nearby))) != {len(value)}:
-            return _Verdict(has_other_shape=len(lengths) == 1)
+            return _Verdict(has_dropped=len(lengths) == 1 and _lacks_numbers(value, np.stack(nearby), offsets))
         limit, slope, bend, twist = _weights(offsets) @ (values := np.stack(nearby))
         noise = max(20 * eps, 1e-10) * np.max(abs(values), initial=0, where=np.isfinite(values))
         allowed = eps**0.32 * (change := np.ptp(values, axis=0)) + noise
@@ -111,6 +108,12 @@ def _judge(numbers_at: Callable[[Any], Any], point: Any, eps: Any, order: int, d
         if (is_smooth | ~np.isfinite(value)).all():
             return _Verdict(is_sound=bool((change > 10 * noise).any()))
     return _Verdict()
+
+
+def _lacks_numbers(value: Any, nearby: Any, offsets: Any) -> bool:
+    """As when zeros are trimmed, or floats are cast to integers. Where `np.unique` merges two, that is a true jump."""
+    vanishes = abs(_weights(offsets)[0] @ nearby) <= 1e-3 * np.ptp(nearby, axis=0)
+    return bool(not len(value) or vanishes.sum() > np.sum(value == 0))
 
 
 def _tried(numbers_at: Callable[[Any], Any], point: Any) -> Any:
