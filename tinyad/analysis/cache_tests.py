@@ -66,13 +66,15 @@ def _test_of_an_idle_key(body: Block, ops: list[Op], keys: set[Value]) -> Op | N
 
     The result must use something else that is kept, or nothing can be stale.
     """
+    if not (comparisons := [op for op in ops if op.kind in (arith.cmpf, arith.cmpi)]):
+        return None
     onward, backward = defaultdict(list), defaultdict(list)
     for source, target in (map(memref.viewed, flow) for op in ops for flow in _flows(op)):
         onward[source].append(target)
         backward[target].append(source)
     varying = reachable(body.args, onward)
     used = reachable(map(memref.viewed, body.results), backward)
-    tests = [op for op in ops if op.kind in (arith.cmpf, arith.cmpi) and not varying.isdisjoint(op.operands)]
+    tests = [op for op in comparisons if not varying.isdisjoint(op.operands)]
     for key in keys - used if tests and keys & used else ():
         made = reachable([key], onward)
         own = [test for test in tests if not made.isdisjoint(test.operands)]

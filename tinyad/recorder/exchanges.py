@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from tinyad.frontend.source import original_code
-from tinyad.recorder import introspection, memory, other_threads, reach
+from tinyad.recorder import introspection, other_threads, reach
+from tinyad.recorder.memory import identity_of
 from tinyad.recorder.snapshots import Snapshot
 from tinyad.recorder.uses import uses_of
 from tinyad.recorder.watching import following
@@ -50,11 +51,11 @@ class Exchange:
     def __init__(self, frames: Sequence[FrameType], reached: Sequence[Any], is_own: Callable[[str], bool]) -> None:
         self._frames, self._is_own = frames, is_own
         self._held = list(reach.walk(other_threads.variables_of(frames), is_own))
-        ours = set(map(_identity, reached))
-        shared = [item for item in self._held if _identity(item) in ours]
+        ours = set(map(identity_of, reached))
+        shared = [item for item in self._held if identity_of(item) in ours]
         namespaces = {id(introspection.attributes_of(item)) for item in shared}
         containers = [x for x in shared if issubclass(type(x), _CONTAINERS) and id(x) not in namespaces]
-        self._containers = set(map(_identity, containers))
+        self._containers = set(map(identity_of, containers))
         self._holders = [*frames, *shared, *(item for item in reached if type(item) is FunctionType)]
         self._snapshot, self._before = Snapshot(containers), _variables(self._holders)
         self._names, self._our_names = _names_in([*frames, *self._held, *reached]), _names_in(reached)
@@ -64,7 +65,7 @@ class Exchange:
         followed = (x for x in following.functions() if self._is_own(following.package_of(x)))
         codes = {code for x in followed if x.__name__ != "__init__" for code in _nested(original_code(x))}
         ours, theirs = _Side(codes), _Side(self._their_code(besides=codes), self._frames)
-        changed = set(map(_identity, self._snapshot.changed()))
+        changed = set(map(identity_of, self._snapshot.changed()))
         old, now = {(name, id(value)) for name, value in self._before}, _variables(self._holders)
         renewed = {name for name, value in now if (name, id(value)) not in old}
         shared = {name for name, value in (*self._before, *now) if type(value) not in (bool, int)}
@@ -95,10 +96,6 @@ class Exchange:
         return codes
 
 
-def _identity(item: Any) -> int:
-    return id(memory.owner_of(item) if issubclass(type(item), np.ndarray) else item)
-
-
 def _variables(holders: Iterable[Any]) -> list[tuple[str, Any]]:
     found: list[tuple[str, Any]] = []
     for holder in holders:
@@ -120,7 +117,7 @@ def _variables(holders: Iterable[Any]) -> list[tuple[str, Any]]:
 def _names_in(holders: Iterable[Any]) -> dict[int, set[str]]:
     names = collections.defaultdict(set)
     for name, value in _variables(holders):
-        names[_identity(value)].add(name)
+        names[identity_of(value)].add(name)
     return names
 
 

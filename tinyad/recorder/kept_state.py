@@ -59,9 +59,8 @@ def states(frame: FrameType) -> Iterator[list[Variable]]:
     """That of each object that the frame names, of its closure and of its module. In SciPy, only that of `self`."""
     own, variables = _code_of(frame), frame.f_locals
     is_users = reach.is_foreign(package_with(frame.f_globals))
-    for value in (
-        (*variables.values(), *map(frame.f_globals.get, own.co_names)) if is_users else [variables.get("self")]
-    ):
+    named = [*variables.values(), *map(frame.f_globals.get, own.co_names)] if is_users else [variables.get("self")]
+    for value in named:
         if attributes := _attributes(value):
             methods = (member for base in type(value).__mro__ for member in vars(base).values())
             yield _assigned(attributes, "ATTR", [own, *_codes(methods)])
@@ -133,10 +132,8 @@ def _codes(members: Iterator[Any]) -> Iterator[CodeType]:
 def _assigned(variables: list[Variable], kind: str, codes: list[CodeType]) -> list[Variable]:
     """Those that the code assigns to, and the containers and arrays in which it assigns to an item."""
     stored, written, _ = (set().union(*names) for names in zip(*(uses_of(code, kind) for code in codes), strict=True))
-    found = []
-    for holder, key, name, _ in (
-        variable for variable in variables if variable.name in stored or variable.name in written
-    ):
+    found, changed = [], stored | written
+    for holder, key, name, _ in (variable for variable in variables if variable.name in changed):
         value = (vars if issubclass(type(holder), type) else introspection.contents)(holder).get(key)
         if name in stored or issubclass(type(value), np.ndarray | list | dict | set | collections.deque):
             found.append(Variable(holder, key, name, value))

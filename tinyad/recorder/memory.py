@@ -126,6 +126,11 @@ def lender_of(array: Any) -> Any:
     return lender.obj if type(lender) is memoryview else lender
 
 
+def identity_of(item: Any) -> int:
+    """Its id, which all views of one array's memory share."""
+    return id(owner_of(item) if issubclass(type(item), ndarray) else item)
+
+
 def owner_of(array: Any) -> Any:
     """The array from which all views of this memory descend."""
     owner, link = array, _base(array)

@@ -68,7 +68,7 @@ def suspected(function: Any, arguments: Sequence[Any], result: Any, has_changed_
     in_package = [frame.f_globals.get(name) for frame in callers for name in frame.f_code.co_names if given]
     old = kept_state.from_before | _owners(_arrays_in(in_package))
     blank = [x for x in within_reach if _is_candidate(x) and not memory.plain(x).any()]
-    return [x for x in given if _is_candidate(x) and id(memory.owner_of(x)) in old] + blank
+    return [x for x in given if _is_candidate(x) and memory.identity_of(x) in old] + blank
 
 
 def updated_in_place(function: Any, arguments: Sequence[Any], result: Any) -> list[Any]:
@@ -103,7 +103,7 @@ def _arrays_in(roots: Iterable[Any]) -> list[Any]:
 
 
 def _owners(items: Iterable[Any]) -> set[int]:
-    return {id(memory.owner_of(item) if issubclass(type(item), np.ndarray) else item) for item in items}
+    return set(map(memory.identity_of, items))
 
 
 clear = asked_for.clear
